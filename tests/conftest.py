@@ -1,0 +1,115 @@
+"""Fixtures. Outside systems start when a test first asks for them, and last for the whole run."""
+
+import os
+import random
+from contextlib import closing
+
+import pytest
+
+from harness import HOST, Frazil, Kafka, Postgres, SeaweedFS
+from harness.lake import ACCESS_KEY, REGION, SECRET_KEY
+
+SERVERS = pytest.StashKey[list[Frazil]]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", default="1", help="for the random tests: a number, or 'random'")
+    parser.addoption("--kills", type=int, default=4, help="how often the crash test kills")
+    parser.addoption("--rounds", type=int, default=6, help="rounds of writes to compare views over")
+
+
+def pytest_configure(config):
+    if config.option.seed == "random":
+        config.option.seed = str(random.randrange(10**9))
+    # Nothing that a test starts may find real credentials, or look for them off this machine.
+    for name in [name for name in os.environ if name.startswith(("AWS_", "PG", "FAILPOINTS"))]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_ACCESS_KEY_ID=ACCESS_KEY,
+        AWS_SECRET_ACCESS_KEY=SECRET_KEY,
+        AWS_REGION=REGION,
+        NO_PROXY=HOST,
+        no_proxy=HOST,
+    )
+
+
+def pytest_report_header(config):
+    return f"seed: {config.option.seed}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for server in item.stash.get(SERVERS, []):
+            report.sections.append((f"End of {server.log_path}", server.log()[-6000:]))
+    return report
+
+
+@pytest.fixture
+def rng(request):
+    """Random numbers that depend only on --seed and on the test's name."""
+    return random.Random(f"{request.config.option.seed} {request.node.name}")
+
+
+@pytest.fixture
+def new_frazil(request, tmp_path):
+    """`new_frazil(*flags, env={...})` gives a server on a new directory, started unless told."""
+    servers = request.node.stash.setdefault(SERVERS, [])
+
+    def make(*flags, env=None, start=True):
+        directory = tmp_path / f"server{len(servers)}"
+        directory.mkdir()
+        server = Frazil(directory, *flags, env=env)
+        servers.append(server)
+        if start:
+            server.start()
+        return server
+
+    yield make
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def frazil(new_frazil):
+    """A running server with no objects. Its built-in catalog is `frazil.lake`."""
+    return new_frazil()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Postgres.running() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """An empty database on real Postgres."""
+    with postgres_server.empty_database() as database:
+        yield database
+
+
+@pytest.fixture(scope="session")
+def seaweedfs(tmp_path_factory):
+    with SeaweedFS.running(tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server
+
+
+@pytest.fixture
+def outside_lake(seaweedfs):
+    """An unused namespace of a REST catalog outside Frazil, with its files on S3."""
+    return seaweedfs.lake()
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    with closing(Kafka(os.environ.get("KAFKA_BROKERS"))) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def topic(kafka):
+    """An empty topic of four partitions."""
+    return kafka.topic()

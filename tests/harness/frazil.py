@@ -1,0 +1,69 @@
+"""A Frazil server that can be stopped, killed and started again on the same directory and ports."""
+
+import os
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.database import Database
+from harness.lake import Lake
+from harness.process import HOST, Process, free_port, http_get
+
+
+def binary(name: str = "frazil") -> Path:
+    """One of the workspace's programs: FRAZIL_BIN or FRAZIL_SLT_BIN, or else the dev build."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    target = Path(os.environ.get("CARGO_TARGET_DIR") or cache / "frazil" / "target")
+    variable = name.upper().replace("-", "_") + "_BIN"
+    path = Path(os.environ.get(variable) or target / "debug" / name)
+    assert path.is_file(), f"{path} is missing: run `make build`, or set {variable}"
+    return path.resolve()
+
+
+class Frazil(Database):
+    """`flags` and `env` apply to every start, and may be changed between two."""
+
+    def __init__(self, directory: Path, *flags: str, env: Mapping[str, str] | None = None):
+        self.port, self.http_port = free_port(), free_port()
+        super().__init__(f"postgresql://root@{HOST}:{self.port}/dev")
+        self.http_url = f"http://{HOST}:{self.http_port}"
+        self.data_dir, self.log_path = directory / "data", directory / "frazil.log"
+        self.flags, self.env = list(flags), dict(env or {})
+        self.process: Process | None = None
+        self.lake = Lake(f"{self.http_url}/iceberg", namespace="public")
+
+    def spawn(self, env: Mapping[str, str] | None = None) -> Process:
+        """Launches the server without waiting for it. `env` is for this launch alone."""
+        assert not self.is_running(), "the server is running already"
+        self.disconnect()
+        command = [binary(), "serve", "--data-dir", self.data_dir, *self.flags]
+        command += ["--listen", f"{HOST}:{self.port}", "--http", f"{HOST}:{self.http_port}"]
+        self.process = Process(command, self.log_path, {**self.env, **(env or {})})
+        return self.process
+
+    def start(self, env: Mapping[str, str] | None = None) -> None:
+        self.spawn(env).wait_until(lambda: self.get("/readyz")[0] == 200)
+
+    def stop(self) -> int:
+        """Sends SIGTERM, and returns the exit status."""
+        return self.process.stop(signal.SIGTERM)
+
+    def kill(self) -> None:
+        if self.process is not None:
+            self.process.stop(signal.SIGKILL)
+        self.disconnect()
+
+    def restart(self, env: Mapping[str, str] | None = None) -> None:
+        """`kill -9`, then start."""
+        self.kill()
+        self.start(env)
+
+    def is_running(self) -> bool:
+        return self.process is not None and self.process.is_running()
+
+    def get(self, path: str) -> tuple[int, str]:
+        return http_get(self.http_url + path)
+
+    def log(self) -> str:
+        """What every launch so far has printed."""
+        return self.log_path.read_text(errors="replace") if self.log_path.exists() else ""
