@@ -8,6 +8,7 @@ from pathlib import Path
 
 import duckdb
 import pyarrow
+from pyarrow.fs import S3FileSystem
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.table import Table
 
@@ -148,10 +149,22 @@ class SeaweedFS:
                 timeout=120,
             )
             process.wait_until(lambda: http_get(f"{server.catalog_uri}/v1/namespaces")[0] == 200)
+            # A new SeaweedFS holds up writes for 15 seconds, which a sink would call an outage.
+            with server.s3().open_output_stream("files/ready") as ready:
+                ready.write(b"ready")
             yield server
         for port in ports.values():
             for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
                 leftover.unlink()
+
+    def s3(self) -> S3FileSystem:
+        return S3FileSystem(
+            access_key=ACCESS_KEY,
+            secret_key=SECRET_KEY,
+            region=REGION,
+            endpoint_override=self.s3_endpoint,
+            request_timeout=60,
+        )
 
     def lake(self) -> Lake:
         """A namespace that does not exist yet."""
