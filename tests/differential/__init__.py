@@ -1,0 +1,1 @@
+"""The tables, random writes and views of test_differential.py."""

@@ -1,0 +1,159 @@
+"""After random writes, every view holds what Postgres computes from the same rows.
+
+Both get the same statements, and must give the same outcome for each. Replay a failure with the
+`--seed` that the run printed, and the same `--rounds`.
+"""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import psycopg
+import pytest
+
+from differential.tables import FEED, LARGE_TABLES, SMALL_TABLES
+from differential.views import VIEWS, for_postgres, inputs
+from differential.writes import Writes, insert
+from harness import assert_same_rows, eventually
+
+STEPS_A_ROUND = 60
+TINY_MEMORY = "8MiB"
+
+
+def interval_seconds(text: str) -> Decimal:
+    days = {"year": 360, "mon": 30, "day": 1}
+    parts = re.findall(r"([-+]?\d+) (year|mon|day)", text)
+    total = Decimal(sum(int(count) * days[unit] * 86_400 for count, unit in parts))
+    if clock := re.search(r"(-?)(\d+):(\d+):([\d.]+)", text):
+        seconds = int(clock[2]) * 3600 + int(clock[3]) * 60 + Decimal(clock[4])
+        total += -seconds if clock[1] else seconds
+    return total
+
+
+def number(text: str):
+    return text if text == "NaN" else Decimal(text)
+
+
+BY_VALUE = {"numeric": number, "float4": number, "float8": number, "interval": interval_seconds}
+
+
+def contents(database, relation: str) -> tuple[list, list]:
+    """A relation's column names and types, and its rows in a form that can be compared."""
+    described = database.execute(f"SELECT * FROM {relation} LIMIT 0").description
+    columns = [(column.name, psycopg.adapters.types[column.type_code].name) for column in described]
+    readers = [
+        BY_VALUE.get(type, str) if name.startswith("any_") else str for name, type in columns
+    ]
+    return columns, [
+        tuple(cell and read(cell) for read, cell in zip(readers, row, strict=True))
+        for row in database.text_rows(f"SELECT * FROM {relation}")
+    ]
+
+
+def outcome(database, statement: str) -> str:
+    try:
+        return database.execute(statement).statusmessage
+    except psycopg.Error as error:
+        if error.sqlstate is None or error.sqlstate == "XX000":
+            raise
+        return error.sqlstate
+
+
+class Comparison:
+    def __init__(self, frazil, postgres, topic, rng):
+        self.frazil, self.postgres, self.topic, self.rng = frazil, postgres, topic, rng
+        self.writes = Writes(rng)
+        self.views: set[str] = set()
+
+        self.run(f"CREATE TABLE {table.definition()}" for table in SMALL_TABLES + LARGE_TABLES)
+        frazil.execute(f"CREATE SOURCE {FEED.definition()} {topic.source_clause()}")
+        postgres.execute(f"CREATE TABLE {FEED.definition()}")
+        for name, query in VIEWS.items():
+            postgres.execute(f"CREATE VIEW {name} AS {for_postgres(query)}")
+
+    def run(self, statements):
+        for statement in statements:
+            assert outcome(self.frazil, statement) == outcome(self.postgres, statement), statement
+
+    def write(self, steps=STEPS_A_ROUND):
+        for _ in range(steps):
+            self.run(self.writes.step())
+            if self.rng.random() < 0.2:
+                rows = [FEED.row(self.rng) for _ in range(self.rng.randint(1, 8))]
+                self.topic.send(rows)
+                self.postgres.execute(insert(FEED, rows))
+
+    def create_views(self, chosen=VIEWS, while_writing=True):
+        """Creates each chosen view that is missing and whose inputs exist."""
+        with ThreadPoolExecutor(1) as pool, self.frazil.connect() as connection:
+            for name, query in VIEWS.items():
+                if name not in chosen or name in self.views or not inputs(name) <= self.views:
+                    continue
+                statement = f"CREATE MATERIALIZED VIEW {name} AS {query}"
+                creation = pool.submit(connection.execute, statement)
+                if while_writing:
+                    for _ in range(8 if re.search("stock|moves", query) else 0):
+                        self.run(self.writes.large_step())
+                    self.write(steps=1)
+                creation.result()
+                self.views.add(name)
+
+    def drop_some_views(self):
+        dropped = set(self.rng.sample(sorted(self.views - {"feed_count"}), 15))
+        self.frazil.execute(f"DROP MATERIALIZED VIEW {', '.join(sorted(dropped))} CASCADE")
+        for name in VIEWS:
+            if inputs(name) & dropped:
+                dropped.add(name)
+        self.views -= dropped
+
+    def restart(self, *flags, kill):
+        if kill:
+            self.frazil.kill()
+        else:
+            assert self.frazil.stop() == 0
+        self.frazil.flags = list(flags)
+        self.frazil.start()
+
+    def compare(self, when: str):
+        sent = self.postgres.value("SELECT n FROM feed_count")
+        eventually(lambda: self.frazil.value("SELECT n FROM feed_count") >= sent)
+        differences = []
+        for name in [table.name for table in SMALL_TABLES + LARGE_TABLES] + sorted(self.views):
+            columns, rows = contents(self.frazil, name)
+            wanted_columns, wanted_rows = contents(self.postgres, name)
+            assert columns == wanted_columns, name
+            try:
+                assert_same_rows(rows, wanted_rows, name)
+            except AssertionError as difference:
+                differences.append(str(difference))
+        if differences:
+            pytest.fail(f"{when}:\n" + "\n".join(differences), pytrace=False)
+        assert self.frazil.rows("SELECT * FROM frazil.view_errors") == []
+        assert self.frazil.rows("SELECT * FROM frazil.views WHERE state <> 'running'") == []
+
+
+def test_views_equal_their_queries(new_frazil, postgres, topic, rng, pytestconfig):
+    both = Comparison(new_frazil("--workers", "2"), postgres, topic, rng)
+    early = {name for name in VIEWS if rng.random() < 0.5}
+    both.create_views((early | {"feed_count"}) - {"stock_moves"}, while_writing=False)
+    both.compare("over empty tables")
+    both.run(both.writes.first_rows())
+    both.compare("after the first rows")
+
+    upheavals = [
+        both.create_views,
+        lambda: both.restart("--workers", "3", kill=True),
+        lambda: both.restart("--workers", "1", "--memory-limit", TINY_MEMORY, kill=False),
+        lambda: (both.drop_some_views(), both.create_views()),
+        lambda: both.restart("--workers", "2", kill=True),
+        lambda: (both.run(both.writes.clear_small_tables()), both.compare("after emptying tables")),
+    ]
+    for round in range(pytestconfig.option.rounds):
+        # Each happens once, in order. From then on they come at random, and tables can grow.
+        if round < len(upheavals):
+            upheavals[round]()
+        elif rng.random() < 0.5:
+            rng.choice(upheavals)()
+        both.write()
+        both.compare(f"after round {round}")
+    assert both.views == VIEWS.keys()
