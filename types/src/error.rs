@@ -4,7 +4,7 @@ use std::fmt;
 
 use arrow::error::ArrowError;
 
-use crate::SqlState;
+use crate::{SqlState, SqlType};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -42,6 +42,41 @@ impl Error {
     /// Stored bytes that do not have the layout that Frazil wrote.
     pub fn corrupt(what: impl fmt::Display) -> Self {
         Self::new(SqlState::DataCorrupted, format!("stored data is damaged: {what}"))
+    }
+
+    #[cold]
+    pub fn division_by_zero() -> Self {
+        Self::new(SqlState::DivisionByZero, "division by zero")
+    }
+
+    /// A result that `ty` cannot hold: "integer out of range".
+    #[cold]
+    pub fn out_of_range(ty: &SqlType) -> Self {
+        match ty {
+            SqlType::Timestamp | SqlType::TimestampTz => {
+                Self::new(SqlState::DatetimeFieldOverflow, "timestamp out of range")
+            }
+            SqlType::Date | SqlType::Interval => {
+                Self::new(SqlState::DatetimeFieldOverflow, format!("{ty} out of range"))
+            }
+            SqlType::Numeric(_) => {
+                Self::new(SqlState::NumericValueOutOfRange, "value overflows numeric format")
+            }
+            _ => Self::new(SqlState::NumericValueOutOfRange, format!("{ty} out of range")),
+        }
+    }
+
+    /// Text that does not spell a value of `ty`.
+    #[cold]
+    pub(crate) fn invalid_input(ty: &SqlType, text: &str) -> Self {
+        let state = match ty {
+            SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz | SqlType::Interval => {
+                SqlState::InvalidDatetimeFormat
+            }
+            _ => SqlState::InvalidTextRepresentation,
+        };
+        let name = if *ty == SqlType::Timestamp { "timestamp".into() } else { ty.to_string() };
+        Self::new(state, format!("invalid input syntax for type {name}: \"{text}\""))
     }
 
     #[must_use]

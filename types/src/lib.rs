@@ -1,0 +1,47 @@
+//! Postgres types on Arrow: their values, text and binary forms, casts and errors.
+//!
+//! Start with [`SqlType`], which says how each type lies in an Arrow array, and [`Batch`] and
+//! [`ChangeBatch`], which carry rows between all the other crates. A [`Datum`] is one value.
+//! Functions and operators on these types belong to `frazil-functions`.
+
+mod batch;
+mod binary;
+mod builder;
+mod canonical;
+pub mod cast;
+pub mod datetime;
+mod datum;
+mod error;
+mod failures;
+mod float;
+mod hint;
+mod integer;
+mod interval;
+mod numeric;
+mod sql_type;
+mod sqlstate;
+mod string;
+mod text;
+mod time_zone;
+
+pub use batch::{BATCH_ROWS, Batch, ChangeBatch, Epoch};
+pub use binary::write_binary;
+pub use builder::ColumnBuilder;
+pub use canonical::{canonical, canonical_type};
+pub use cast::{Coercion, cast, coercion};
+pub use datetime::{
+    MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, check_date,
+    check_timestamp, civil_from_days, days_from_civil, days_in_month, now_micros, parse_date,
+    parse_timestamp, parse_timestamptz,
+};
+pub use datum::Datum;
+pub use error::{Error, Notice, Report, Result};
+pub use failures::Failures;
+pub use hint::nearest_name;
+pub use interval::Interval;
+pub use numeric::Numeric;
+pub use sql_type::{Column, Precision, SqlType, positional_schema};
+pub use sqlstate::SqlState;
+pub use string::{check_text, fit_varchar};
+pub use text::write_text;
+pub use time_zone::TimeZone;

@@ -3,6 +3,7 @@
 //! An Arrow type does not identify a SQL type (`bytea` and plain `numeric` are both `Binary`), so
 //! a [`SqlType`] travels beside every column.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
@@ -50,6 +51,24 @@ impl Precision {
 impl SqlType {
     pub const NUMERIC: Self = Self::Numeric(None);
 
+    /// Every type, with no modifier.
+    pub const BASE_TYPES: [Self; 14] = [
+        Self::Bool,
+        Self::Int2,
+        Self::Int4,
+        Self::Int8,
+        Self::Float4,
+        Self::Float8,
+        Self::NUMERIC,
+        Self::Text,
+        Self::Varchar(None),
+        Self::Bytea,
+        Self::Date,
+        Self::Timestamp,
+        Self::TimestampTz,
+        Self::Interval,
+    ];
+
     pub fn arrow_type(&self) -> DataType {
         match self {
             Self::Bool => DataType::Boolean,
@@ -78,6 +97,76 @@ impl SqlType {
             Self::Numeric(_) => Self::NUMERIC,
             Self::Varchar(_) => Self::Varchar(None),
             other => other.clone(),
+        }
+    }
+
+    /// The name in `pg_type`, such as `int4`.
+    pub fn internal_name(&self) -> &'static str {
+        self.entry().internal_name
+    }
+
+    pub fn oid(&self) -> u32 {
+        self.entry().oid
+    }
+
+    pub fn from_oid(oid: u32) -> Option<Self> {
+        Self::BASE_TYPES.into_iter().find(|ty| ty.oid() == oid)
+    }
+
+    /// The bytes in a value's binary form, or -1 if that varies.
+    pub fn size(&self) -> i16 {
+        self.entry().size
+    }
+
+    /// The modifier as Postgres packs it (`atttypmod`), or -1 if there is none.
+    pub fn modifier(&self) -> i32 {
+        const HEADER: i32 = 4;
+        match self {
+            Self::Numeric(Some(Precision { digits, scale })) => {
+                ((i32::from(*digits) << 16) | (i32::from(*scale) & 0x7ff)) + HEADER
+            }
+            Self::Varchar(Some(length)) => HEADER.saturating_add_unsigned(*length),
+            _ => -1,
+        }
+    }
+
+    fn entry(&self) -> CatalogEntry {
+        let (name, internal_name, oid, size) = match self {
+            Self::Bool => ("boolean", "bool", 16, 1),
+            Self::Int2 => ("smallint", "int2", 21, 2),
+            Self::Int4 => ("integer", "int4", 23, 4),
+            Self::Int8 => ("bigint", "int8", 20, 8),
+            Self::Float4 => ("real", "float4", 700, 4),
+            Self::Float8 => ("double precision", "float8", 701, 8),
+            Self::Numeric(_) => ("numeric", "numeric", 1700, -1),
+            Self::Text => ("text", "text", 25, -1),
+            Self::Varchar(_) => ("character varying", "varchar", 1043, -1),
+            Self::Bytea => ("bytea", "bytea", 17, -1),
+            Self::Date => ("date", "date", 1082, 4),
+            Self::Timestamp => ("timestamp without time zone", "timestamp", 1114, 8),
+            Self::TimestampTz => ("timestamp with time zone", "timestamptz", 1184, 8),
+            Self::Interval => ("interval", "interval", 1186, 16),
+        };
+        CatalogEntry { name, internal_name, oid, size }
+    }
+}
+
+/// What Postgres's catalog says of a type.
+struct CatalogEntry {
+    name: &'static str,
+    internal_name: &'static str,
+    oid: u32,
+    size: i16,
+}
+
+/// The name that `format_type` gives, such as `numeric(10,2)`.
+impl fmt::Display for SqlType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.entry().name)?;
+        match self {
+            Self::Numeric(Some(Precision { digits, scale })) => write!(f, "({digits},{scale})"),
+            Self::Varchar(Some(length)) => write!(f, "({length})"),
+            _ => Ok(()),
         }
     }
 }
