@@ -42,6 +42,6 @@ pub use interval::Interval;
 pub use numeric::Numeric;
 pub use sql_type::{Column, Precision, SqlType, positional_schema};
 pub use sqlstate::SqlState;
-pub use string::{check_text, fit_varchar};
+pub use string::{check_text, fit_varchar, parse_bytea};
 pub use text::write_text;
 pub use time_zone::TimeZone;

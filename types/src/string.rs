@@ -34,7 +34,7 @@ pub fn fit_varchar(text: &str, length: u32, explicit: bool) -> Result<&str> {
 }
 
 /// Reads `bytea` in the hex format (`\x00ff`) or the escape format (`a\\b\377`).
-pub(crate) fn parse_bytea(text: &str, out: &mut Vec<u8>) -> Result<()> {
+pub fn parse_bytea(text: &str, out: &mut Vec<u8>) -> Result<()> {
     if let Some(hex) = text.strip_prefix("\\x") {
         return parse_hex(hex, out);
     }
