@@ -50,7 +50,8 @@ pub trait Outbox: Send + Sync {
     fn state(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
     /// The entries of the state whose keys begin with `prefix`, in order.
-    fn scan_state(&self, prefix: &[u8]) -> Box<dyn Iterator<Item = Result<StateEntry>> + Send + '_>;
+    fn scan_state(&self, prefix: &[u8])
+    -> Box<dyn Iterator<Item = Result<StateEntry>> + Send + '_>;
 }
 
 pub type StateEntry = (Vec<u8>, Vec<u8>);
