@@ -1,0 +1,275 @@
+"""JSON orders through an hourly view into an upsert Iceberg table, against decoding alone.
+
+Each round runs a program that only decodes the orders with arrow-json, and then a new server that
+takes the same bytes all the way. Both are measured in rows for each CPU-second of the whole
+process, so the ratio says little about the machine and much about the architecture.
+
+The orders come from files, since librdkafka's mock broker keeps only 5 MiB of a partition.
+Linux only: the server's CPU time and peak memory are read from /proc.
+"""
+
+import argparse
+import os
+import resource
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import psycopg
+from pyiceberg.catalog.rest import RestCatalog
+
+MIN_RATIO = 0.4
+MAX_MEMORY = 1 << 30
+HOST = "127.0.0.1"
+TABLE = "public.order_revenue_hourly"
+
+# arrow-json is given whichever of these suits it best.
+BASELINE_BATCH_ROWS = (1024, 8192)
+
+COLUMNS = {
+    "order_id": "BIGINT",
+    "customer_id": "BIGINT",
+    "product_id": "BIGINT",
+    "quantity": "INT",
+    "unit_price": "NUMERIC(10,2)",
+    "status": "VARCHAR",
+    "created_at": "TIMESTAMPTZ",
+}
+
+PIPELINE = """
+BEGIN;
+CREATE SOURCE orders_stream ({columns})
+WITH (connector = 'posix_fs', posix_fs.root = '{root}') FORMAT PLAIN ENCODE JSON;
+
+CREATE MATERIALIZED VIEW order_revenue_by_product AS
+SELECT product_id, window_start AS hour_start, window_end AS hour_end, COUNT(*) AS order_count,
+    SUM(quantity * unit_price) AS total_revenue, AVG(unit_price) AS avg_unit_price
+FROM TUMBLE(orders_stream, created_at, INTERVAL '1 HOUR')
+WHERE status != 'cancelled'
+GROUP BY product_id, window_start, window_end;
+
+CREATE SINK revenue_to_iceberg AS SELECT * FROM order_revenue_by_product
+WITH (connector = 'iceberg', type = 'upsert', table.name = 'order_revenue_hourly');
+COMMIT;
+"""
+
+EXPECTED = """
+CREATE TABLE expected AS
+SELECT product_id, date_trunc('hour', created_at) AS hour_start, count(*) AS order_count,
+    sum(quantity * unit_price) AS total_revenue, sum(unit_price) AS price_sum
+FROM read_json($files, format = 'newline_delimited', columns = $columns)
+WHERE status != 'cancelled'
+GROUP BY ALL
+"""
+
+# Iceberg holds an average to ten places, so it may be off by half of the last.
+MATCHING = """
+SELECT count(DISTINCT (product_id, hour_start))
+FROM actual JOIN expected USING (product_id, hour_start, order_count, total_revenue)
+WHERE hour_end = hour_start + INTERVAL 1 HOUR
+    AND abs(avg_unit_price::DECIMAL(18, 10) * order_count - price_sum)
+        <= order_count * 0.00000000005
+"""
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float
+    peak_memory: int
+
+
+@dataclass(frozen=True)
+class Server:
+    process: subprocess.Popen[bytes]
+    sql: psycopg.Connection
+    catalog: RestCatalog
+
+    def usage(self) -> Usage:
+        """What every thread of the process has used since it started."""
+        directory = Path("/proc") / str(self.process.pid)
+        user, system = (directory / "stat").read_text().rpartition(")")[2].split()[11:13]
+        peak_kib = (directory / "status").read_text().partition("VmHWM:")[2].split()[0]
+        return Usage((int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), int(peak_kib) << 10)
+
+
+class Judge:
+    """DuckDB's answer to the view's query, from the same files."""
+
+    def __init__(self, orders: Path):
+        self.duckdb = duckdb.connect(config={"autoinstall_known_extensions": False})
+        self.duckdb.execute("SET TimeZone = 'UTC'")
+        self.duckdb.execute(EXPECTED, {"files": str(orders / "*.jsonl"), "columns": COLUMNS})
+        self.groups = self._number("SELECT count(*) FROM expected")
+        self.orders = self._number("SELECT sum(order_count) FROM expected")
+
+    def is_complete(self, catalog: RestCatalog) -> bool:
+        """Whether the table counts every order. If it does, it must be right in every cell."""
+        self.duckdb.register("actual", catalog.load_table(TABLE).scan().to_arrow())
+        if self._number("SELECT coalesce(sum(order_count), 0) FROM actual") < self.orders:
+            return False
+        rows, right = self._number("SELECT count(*) FROM actual"), self._number(MATCHING)
+        if not rows == right == self.groups:
+            sys.exit(f"Iceberg has {rows} rows, {right} of them right, and not {self.groups}")
+        return True
+
+    def _number(self, sql: str) -> int:
+        return int(self.duckdb.execute(sql).fetchall()[0][0])
+
+
+def wait_for(what: str, is_ready: Callable[[], bool], timeout: float, pause: float) -> None:
+    deadline = time.monotonic() + timeout
+    while not is_ready():
+        if time.monotonic() > deadline:
+            sys.exit(f"gave up waiting for {what}")
+        time.sleep(pause)
+
+
+def free_ports() -> tuple[int, int]:
+    with socket.create_server((HOST, 0)) as first, socket.create_server((HOST, 0)) as second:
+        return first.getsockname()[1], second.getsockname()[1]
+
+
+@contextmanager
+def serve(binary: Path) -> Iterator[Server]:
+    """A server with default settings on a new data directory."""
+    sql_port, http_port = free_ports()
+
+    def is_listening() -> bool:
+        if process.poll() is not None:
+            sys.exit(f"the server ended with status {process.returncode}")
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, sql_port)) == 0
+
+    with tempfile.TemporaryDirectory(prefix="frazil-bench-") as data:
+        command = [str(binary), "serve", "--data-dir", data]
+        command += ["--listen", f"{HOST}:{sql_port}", "--http", f"{HOST}:{http_port}"]
+        process = subprocess.Popen(command, env={"RUST_LOG": "warn", **os.environ})
+        try:
+            wait_for("the server", is_listening, timeout=60, pause=0.05)
+            with psycopg.connect(
+                f"postgresql://root@{HOST}:{sql_port}/dev", autocommit=True
+            ) as sql:
+                uri = f"http://{HOST}:{http_port}/iceberg"
+                yield Server(process, sql, RestCatalog("frazil", uri=uri))
+        finally:
+            process.kill()
+            process.wait()
+
+
+def run_pipeline(binary: Path, orders: Path, rows: int, judge: Judge) -> Usage:
+    """What a server uses from its start until the Iceberg table holds every order."""
+    columns = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
+    with serve(binary) as server:
+
+        def has_read_all() -> bool:
+            query = "SELECT rows_read, rows_rejected, error FROM frazil.sources"
+            ((read, rejected, error),) = server.sql.execute(query).fetchall()
+            if rejected or error:
+                sys.exit(f"the source rejected {rejected} orders, and its error is: {error}")
+            return bool(read >= rows)
+
+        root = str(orders).replace("'", "''")
+        server.sql.execute(PIPELINE.format(columns=columns, root=root))
+        wait_for("the source", has_read_all, timeout=3600, pause=1)
+        wait_for("the sink", lambda: judge.is_complete(server.catalog), timeout=600, pause=1)
+        return server.usage()
+
+
+def run_decoder(command: list[str | Path], rows: int) -> float:
+    """The CPU-seconds of a program that prints how many rows it has decoded."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    decoded = int(subprocess.check_output(command))
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if decoded != rows:
+        sys.exit(f"{command[0]} decoded {decoded} rows of {rows}")
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+@dataclass(frozen=True)
+class Round:
+    baseline_seconds: float
+    decoder_seconds: float
+    server: Usage
+
+
+def run_round(binaries: Path, orders: Path, rows: int, judge: Judge) -> Round:
+    baseline = min(
+        run_decoder([binaries / "decode-arrow-json", orders, f"--batch-rows={size}"], rows)
+        for size in BASELINE_BATCH_ROWS
+    )
+    decoder = run_decoder([binaries / "decode-frazil", orders], rows)
+    return Round(baseline, decoder, run_pipeline(binaries / "frazil", orders, rows, judge))
+
+
+def report(rounds: list[Round], rows: int) -> bool:
+    """Prints the medians, and says whether they reach the targets."""
+    baseline = statistics.median(r.baseline_seconds for r in rounds)
+    decoder = statistics.median(r.decoder_seconds for r in rounds)
+    server = statistics.median(r.server.cpu_seconds for r in rounds)
+    memory = max(r.server.peak_memory for r in rounds)
+
+    print(f"\n{'':34}{'CPU-seconds':>12}{'rows/CPU-second':>17}{'ratio':>7}")
+    for name, seconds in [
+        ("arrow-json, decoding only", baseline),
+        ("Frazil, decoding only", decoder),
+        ("Frazil, files to view to Iceberg", server),
+    ]:
+        print(f"{name:34}{seconds:12.2f}{rows / seconds:17,.0f}{baseline / seconds:7.2f}")
+
+    ratio = baseline / server
+    passed = ratio >= MIN_RATIO and memory <= MAX_MEMORY
+    print(
+        f"\n{'Passed' if passed else 'FAILED'}: ratio {ratio:.2f} (at least {MIN_RATIO}),"
+        f" peak memory {memory >> 20} MiB (at most {MAX_MEMORY >> 20})"
+    )
+    return passed
+
+
+def positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return number
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=positive, default=10_000_000)
+    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--profile", choices=["debug", "release"], default="release")
+    args = parser.parse_args()
+    binaries = Path(os.environ.get("CARGO_TARGET_DIR", "target")).resolve() / args.profile
+    if not (binaries / "frazil").is_file():
+        sys.exit(f"{binaries / 'frazil'} is missing: run `make bench`, or set CARGO_TARGET_DIR")
+
+    with tempfile.TemporaryDirectory(prefix="frazil-orders-") as directory:
+        orders = Path(directory).resolve()
+        generator = binaries / "generate-orders"
+        subprocess.check_call([generator, orders, f"--rows={args.rows}", f"--seed={args.seed}"])
+        size = sum(file.stat().st_size for file in orders.iterdir())
+        judge = Judge(orders)
+        print(f"{args.rows:,} orders in files of {size >> 20:,} MiB, for {judge.groups:,} groups")
+
+        rounds = []
+        for number in range(1, args.rounds + 1):
+            result = run_round(binaries, orders, args.rows, judge)
+            rounds.append(result)
+            print(
+                f"round {number}: arrow-json {result.baseline_seconds:.2f} s, server"
+                f" {result.server.cpu_seconds:.2f} s and {result.server.peak_memory >> 20} MiB;"
+                " the Iceberg table equals DuckDB's answer",
+                flush=True,
+            )
+    return 0 if report(rounds, args.rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
