@@ -1,0 +1,41 @@
+//! All that Frazil keeps on disk: one RocksDB, written in one atomic, synced commit an epoch.
+//!
+//! Writers build sorted [`Run`]s and never touch RocksDB. A [`StateView`] reads runs that are not
+//! yet committed over a snapshot, which lets the next epoch compute while [`Store::commit`] syncs
+//! the last. Start with `keyspace.rs` for where things are, then `relation.rs` for how rows lie.
+//!
+//! Every byte layout in this crate is a stored format, covered by [`FORMAT_VERSION`].
+
+#[cfg(target_endian = "big")]
+compile_error!("the stored formats copy Arrow's buffers, and are little-endian");
+
+mod byte_rows;
+mod cells;
+mod directory;
+mod key;
+mod keyspace;
+mod log;
+mod relation;
+mod row;
+mod run;
+mod store;
+mod view;
+
+pub use byte_rows::ByteRows;
+pub use directory::FORMAT_VERSION;
+pub use key::{VNODES, encode_keys, vnode};
+pub use keyspace::{KeyRange, StateId};
+pub use log::{Log, LogWriter, decode_chunk, encode_chunk};
+pub use relation::{Layout, Page, StoredRelation, add_copies, decode_count};
+pub use row::{RowDecoder, encode_rows};
+pub use run::{Run, RunBuilder, RunStack};
+pub use store::{Store, WriteSet};
+pub use view::{StateView, Visit};
+
+/// A moment between two durable steps. Tests name it in `FAILPOINTS` to kill the process there.
+pub fn crash_point(name: &str) {
+    fail::fail_point!(name, |_| {
+        eprintln!("crashing at failpoint {name}");
+        std::process::abort()
+    });
+}

@@ -152,6 +152,12 @@ impl ChangeBatch {
         Self::new(self.rows.slice(offset, len), self.weights.slice(offset, len))
     }
 
+    /// The same changes in slices of at most [`BATCH_ROWS`], none of them empty.
+    pub fn chunks(&self) -> impl Iterator<Item = Self> {
+        let starts = (0..self.len()).step_by(BATCH_ROWS);
+        starts.map(|start| self.slice(start, BATCH_ROWS.min(self.len() - start)))
+    }
+
     pub fn filter(&self, keep: &BooleanArray) -> Result<Self> {
         Self::from_weighted(self.to_weighted().filter(keep)?)
     }

@@ -1,0 +1,148 @@
+//! Keys: byte strings that are equal, and ordered, as the SQL values in them are.
+//!
+//! Values are made canonical first, so 1.0 and 1.00 give one key, and a key cannot be decoded.
+//! No key is a prefix of another of the same types, so a key can be followed by anything.
+//!
+//! Each column is `02` for NULL, which sorts last, or `01` and then:
+//!
+//! | Canonical form | Bytes |
+//! |---|---|
+//! | boolean, integer, decimal, date, timestamp | big-endian, with the sign bit flipped |
+//! | float | big-endian, with the sign bit flipped, and the rest too if negative |
+//! | text, bytes | the bytes with each `00` as `00 ff`, then `00 00` |
+
+use arrow::array::Array;
+use frazil_types::{Batch, Result, SqlType, canonical};
+
+use crate::byte_rows::{ByteRows, ColumnwiseWriter};
+use crate::cells::Cells;
+
+/// How many virtual nodes the keys are spread over. Workers own whole vnodes.
+pub const VNODES: usize = 256;
+
+const PRESENT: u8 = 1;
+const NULL: u8 = 2;
+
+/// The vnode of an encoded key: the top byte of its XXH3-64, whose output is frozen by its spec.
+#[inline]
+pub fn vnode(key: &[u8]) -> u8 {
+    (xxhash_rust::xxh3::xxh3_64(key) >> 56) as u8
+}
+
+pub fn encode_keys(columns: &Batch, types: &[SqlType]) -> Result<ByteRows> {
+    let mut lengths = vec![columns.columns().len(); columns.len()];
+    let mut forms = Vec::with_capacity(types.len());
+    for (column, ty) in columns.columns().iter().zip(types) {
+        let column = canonical(column, ty)?;
+        let cells = Cells::new(&column)?;
+        for (row, length) in lengths.iter_mut().enumerate() {
+            *length += match cells.get(row) {
+                None => 0,
+                Some(number) if cells.is_fixed_width() => number.len(),
+                Some(string) => string.len() + string.iter().filter(|&&byte| byte == 0).count() + 2,
+            };
+        }
+        forms.push((cells, column.data_type().is_floating()));
+    }
+
+    let mut keys = ColumnwiseWriter::new(&lengths);
+    for (cells, is_float) in &forms {
+        for row in 0..columns.len() {
+            let Some(value) = cells.get(row) else {
+                keys.write(row, &[NULL]);
+                continue;
+            };
+            keys.write(row, &[PRESENT]);
+            if !cells.is_fixed_width() {
+                write_string(&mut keys, row, value);
+            } else if let Ok(number) = <[u8; 8]>::try_from(value) {
+                // With the width known, the commonest case compiles to a few instructions.
+                keys.write(row, make_ordered(&mut { number }, *is_float));
+            } else {
+                let number = &mut [0; 16][..value.len()];
+                number.copy_from_slice(value);
+                keys.write(row, make_ordered(number, *is_float));
+            }
+        }
+    }
+    Ok(keys.finish())
+}
+
+#[inline(always)]
+fn make_ordered(little_endian: &mut [u8], is_float: bool) -> &[u8] {
+    let number = little_endian;
+    number.reverse();
+    if is_float && number[0] >= 0x80 {
+        number.iter_mut().for_each(|byte| *byte = !*byte);
+    } else {
+        number[0] ^= 0x80;
+    }
+    number
+}
+
+fn write_string(keys: &mut ColumnwiseWriter, row: usize, string: &[u8]) {
+    for piece in string.split_inclusive(|&byte| byte == 0) {
+        keys.write(row, piece);
+        if piece.ends_with(&[0]) {
+            keys.write(row, &[0xff]);
+        }
+    }
+    keys.write(row, &[0, 0]);
+}
+
+#[cfg(test)]
+mod tests {
+    use frazil_types::{Datum, TimeZone};
+
+    use super::*;
+
+    fn keys(ty: SqlType, values: &[&str]) -> Vec<Vec<u8>> {
+        let parse = |text: &&str| match *text {
+            "NULL" => vec![Datum::Null],
+            text => vec![Datum::parse(text, &ty, &TimeZone::utc()).unwrap()],
+        };
+        let types = [ty.clone()];
+        let batch = Batch::from_rows(&types, values.iter().map(parse)).unwrap();
+        encode_keys(&batch, &types).unwrap().iter().map(<[u8]>::to_vec).collect()
+    }
+
+    #[test]
+    fn keys_sort_as_values_and_none_is_a_prefix() {
+        let ascending: [(SqlType, &[&str]); 8] = [
+            (SqlType::Bool, &["f", "t", "NULL"]),
+            (SqlType::Int2, &["-32768", "-1", "0", "1", "256", "32767", "NULL"]),
+            (SqlType::Int8, &["-9223372036854775808", "-256", "0", "255", "256"]),
+            (SqlType::Float4, &["-inf", "-2", "-1e-40", "0", "1.5", "inf", "NaN"]),
+            (SqlType::Float8, &["-inf", "-2", "-1e-310", "0", "1.5", "inf", "NaN", "NULL"]),
+            (SqlType::NUMERIC, &["-inf", "-10", "-9.99", "0", "0.001", "1e50", "inf", "NaN"]),
+            (SqlType::Bytea, &["\\x", "\\x00", "\\x0000", "\\x0001", "\\x00ff", "\\x01", "NULL"]),
+            (SqlType::Interval, &["-1 day", "23 hours", "1 day", "1 mon", "31 days"]),
+        ];
+        for (ty, values) in ascending {
+            for pair in keys(ty.clone(), values).windows(2) {
+                assert!(pair[0] < pair[1] && !pair[1].starts_with(&pair[0]), "{ty}: {pair:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn equal_values_share_a_key() {
+        for (ty, values) in [
+            (SqlType::NUMERIC, ["1.0", "1.00"]),
+            (SqlType::Float8, ["0", "-0"]),
+            (SqlType::Interval, ["1 day", "24 hours"]),
+        ] {
+            let keys = keys(ty, &values);
+            assert_eq!(keys[0], keys[1]);
+        }
+    }
+
+    #[test]
+    fn the_stored_format_holds() {
+        assert_eq!(keys(SqlType::Int4, &["258", "NULL"]), [vec![1, 0x80, 0, 1, 2], vec![2]]);
+        assert_eq!(keys(SqlType::Float4, &["-1"]), [[1, 0x40, 0x7f, 0xff, 0xff]]);
+        assert_eq!(keys(SqlType::Bytea, &["\\x6100"]), [[1, 0x61, 0, 0xff, 0, 0]]);
+        // XXH3-64 of no bytes is 2d06800538d394c2.
+        assert_eq!(vnode(&[]), 0x2d);
+    }
+}
