@@ -1,6 +1,6 @@
 //! Arrow compares representations, and Postgres compares values: 1.0 = 1.00, -0 = 0, and
-//! 1 day = 24 hours. A canonical column has one representation for each value, in the values' order,
-//! so that it can be compared, sorted, grouped and hashed as it is.
+//! 1 day = 24 hours. A canonical column has one representation for each value, in the values'
+//! order, so that it can be compared, sorted, grouped and hashed as it is.
 
 use std::sync::Arc;
 

@@ -21,6 +21,8 @@ mod numeric;
 mod sql_type;
 mod sqlstate;
 mod string;
+#[cfg(test)]
+mod tests;
 mod text;
 mod time_zone;
 

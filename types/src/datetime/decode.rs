@@ -60,6 +60,9 @@ impl<'a> Fields<'a> {
     fn take(&mut self, token: Token<'a>) -> Result {
         match (self.announced.take(), token) {
             (Some(Keyword::JulianDayFollows), Token::Number(text)) => self.take_julian_day(text),
+            (Some(Keyword::JulianDayFollows), Token::Joined(text)) => {
+                self.take_trailing_offset(text).and_then(|day| self.take_julian_day(day))
+            }
             (Some(Keyword::TimeFollows), Token::Number(text)) => self.take_packed(text),
             (Some(Keyword::TimeFollows), Token::Joined(text)) => self.take_time_and_offset(text),
             (Some(Keyword::TimeFollows) | None, Token::Time(text)) => {
@@ -210,9 +213,14 @@ impl<'a> Fields<'a> {
 
     /// `HHMMSS-zz`, which has the shape of a date.
     fn take_time_and_offset(&mut self, text: &str) -> Result {
-        let (time, offset) = text.split_once('-').ok_or(Fault::Syntax)?;
+        self.take_trailing_offset(text).and_then(|time| self.take_packed(time))
+    }
+
+    /// Takes the offset of `digits-zz`, and returns the digits.
+    fn take_trailing_offset<'t>(&mut self, text: &'t str) -> Result<&'t str> {
+        let (digits, offset) = text.split_once('-').ok_or(Fault::Syntax)?;
         self.take_offset(true, offset)?;
-        self.take_packed(time)
+        Ok(digits)
     }
 
     fn take_julian_day(&mut self, text: &str) -> Result {

@@ -42,7 +42,7 @@ pub(super) fn read(text: &str) -> Result<Sum, Fault> {
 
 impl Part {
     fn read(&self, mut text: &str, sum: &mut Sum) -> Result<(), Fault> {
-        if text.ends_with(|last: char| last.is_ascii_digit()) {
+        if text.ends_with(|last: char| !last.is_ascii_alphabetic()) {
             return self.read_fields(text, sum);
         }
         while !text.is_empty() {

@@ -37,7 +37,7 @@ impl Interval {
         *self != Self::INFINITY && *self != Self::NEG_INFINITY
     }
 
-    /// The length in microseconds at 30 days a month and 24 hours a day, by which intervals compare.
+    /// Microseconds, at 30 days a month and 24 hours a day. Intervals compare by this.
     #[inline]
     pub fn span(&self) -> i128 {
         let days = i64::from(self.months) * DAYS_PER_MONTH + i64::from(self.days);

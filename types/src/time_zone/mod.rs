@@ -103,11 +103,13 @@ impl TimeZone {
         }
     }
 
-    /// What an abbreviation means in this zone, if the zone uses it within half a year of `micros`.
+    /// What an abbreviation means in this zone, if the zone uses it within half a year of
+    /// `micros`, under its last rule, or before its first.
     pub(crate) fn offset_of_abbreviation(&self, abbreviation: &str, micros: i64) -> Option<i32> {
         let Rules::Changing(rules) = &self.rules else { return None };
-        [0, -91, 91, -182, 182].into_iter().find_map(|days| {
-            let info = rules.to_offset_info(stand_in(micros.saturating_add(days * MICROS_PER_DAY)));
+        let near = [0, -91, 91, -182, 182].map(|days| micros.saturating_add(days * MICROS_PER_DAY));
+        near.into_iter().chain([i64::MAX, i64::MIN]).find_map(|instant| {
+            let info = rules.to_offset_info(stand_in(instant));
             info.abbreviation().eq_ignore_ascii_case(abbreviation).then(|| info.offset().seconds())
         })
     }
