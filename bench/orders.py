@@ -151,7 +151,7 @@ def serve(binary: Path) -> Iterator[Server]:
     with tempfile.TemporaryDirectory(prefix="frazil-bench-") as data:
         command = [str(binary), "serve", "--data-dir", data]
         command += ["--listen", f"{HOST}:{sql_port}", "--http", f"{HOST}:{http_port}"]
-        process = subprocess.Popen(command, env={"RUST_LOG": "warn", **os.environ})
+        process = subprocess.Popen(command, env={"FRAZIL_LOG": "warn", **os.environ})
         try:
             wait_for("the server", is_listening, timeout=60, pause=0.05)
             with psycopg.connect(

@@ -7,8 +7,7 @@ mod directory;
 mod lines;
 mod reader;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use frazil_types::Result;
@@ -22,20 +21,16 @@ pub(crate) struct FileSource {
     directory: Directory,
     decoding: Decoding,
     refresh_interval: Duration,
-    /// Counts the calls of `end_offsets`. Someone waits for those offsets, so after each a reader
-    /// looks at the directory again without waiting out its interval.
-    demands: Arc<AtomicU64>,
 }
 
 impl FileSource {
     pub fn new(decoding: Decoding, options: &mut OptionReader) -> Result<Self> {
         options.refuse(&["compression_format"])?;
-        let seconds = options.take_parsed::<std::num::NonZeroU32>("refresh.interval.sec")?;
+        let seconds = options.take_parsed::<NonZeroU32>("refresh.interval.sec")?;
         Ok(Self {
             directory: Directory::new(options)?,
             decoding,
             refresh_interval: Duration::from_secs(seconds.map_or(60, |s| s.get().into())),
-            demands: Arc::default(),
         })
     }
 }
@@ -55,12 +50,11 @@ impl Source for FileSource {
                 offsets.insert(file.name, tail.start);
             }
         }
-        self.demands.fetch_add(1, Ordering::Release);
         Ok(offsets)
     }
 
     fn follow(&self, from: &Offsets) -> Result<Box<dyn SourceReader>> {
-        let watch = Watch::new(self.refresh_interval, Arc::clone(&self.demands));
+        let watch = Watch::new(self.refresh_interval);
         let collector = self.decoding.collector();
         Ok(Box::new(FileReader::follow(self.directory.clone(), collector, from, watch)))
     }

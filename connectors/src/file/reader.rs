@@ -5,8 +5,6 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use frazil_types::{Error, Result, SqlState};
@@ -22,27 +20,22 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(5);
 /// How much of a line that was never decoded is kept as evidence.
 const SAMPLE_BYTES: usize = 4096;
 
-/// When a follower lists the directory.
+/// When a follower lists the directory. A new view waits for that, so it is as often as a
+/// hundredth of the follower's time allows, and the refresh interval is only the longest pause.
 pub struct Watch {
-    interval: Duration,
-    demands: Arc<AtomicU64>,
-    /// When the last listing was, and the count of demands then.
-    last: Option<(Instant, u64)>,
+    longest_pause: Duration,
+    due: Instant,
 }
 
 impl Watch {
-    pub fn new(interval: Duration, demands: Arc<AtomicU64>) -> Self {
-        Self { interval, demands, last: None }
+    const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+
+    pub fn new(longest_pause: Duration) -> Self {
+        Self { longest_pause, due: Instant::now() }
     }
 
-    fn take_turn(&mut self) -> bool {
-        let demands = self.demands.load(Ordering::Acquire);
-        let due =
-            self.last.is_none_or(|(at, seen)| at.elapsed() >= self.interval || seen != demands);
-        if due {
-            self.last = Some((Instant::now(), demands));
-        }
-        due
+    fn listed(&mut self, took: Duration) {
+        self.due = Instant::now() + (took * 100).max(Self::SHORTEST_PAUSE).min(self.longest_pause);
     }
 }
 
@@ -118,8 +111,12 @@ impl FileReader {
     }
 
     fn gather(&mut self) -> Result<()> {
-        if self.pieces.is_empty() && self.watch.as_mut().is_some_and(Watch::take_turn) {
+        let now = Instant::now();
+        if self.pieces.is_empty() && self.watch.as_ref().is_some_and(|watch| watch.due <= now) {
             self.discover()?;
+            if let Some(watch) = &mut self.watch {
+                watch.listed(now.elapsed());
+            }
         }
         while self.collector.has_room()
             && let Some(mut piece) = self.pieces.pop_front()

@@ -24,6 +24,8 @@ use crate::{Offsets, Read, Rejected, SourceReader};
 /// How often a reader looks for new partitions, and makes sure that silence means no messages.
 const CHECK_INTERVAL: Duration = Duration::from_secs(3);
 
+const STARTING_PATIENCE: Duration = Duration::from_millis(100);
+
 struct Partition {
     id: i32,
     next: i64,
@@ -268,25 +270,39 @@ impl KafkaReader {
     fn is_complete(&self) -> bool {
         self.is_replay && self.partitions.iter().all(Partition::is_done)
     }
-}
 
-impl SourceReader for KafkaReader {
-    fn read(&mut self, patience: Duration) -> Result<Read> {
-        if self.collector.has_room()
-            && !self.is_complete()
-            && let Err(error) = self.gather(patience)
-        {
-            self.collector.fail(error);
-        }
+    /// Until every partition has answered, or a check has had its say, silence is no sign of health.
+    fn is_starting(&self) -> bool {
+        self.partitions.iter().any(|p| p.heard == Heard::Nothing && !p.is_done())
+            && self.checked_at <= self.assigned_at + self.client.timeout
+    }
+
+    fn take_moved(&mut self) -> Offsets {
         let mut offsets = Offsets::new();
         for partition in self.partitions.iter_mut().filter(|p| p.next != p.delivered) {
             partition.delivered = partition.next;
             offsets.insert(partition.id.to_string(), partition.next);
         }
-        Ok(match self.collector.finish(offsets)? {
-            Some(batch) => Read::Batch(batch),
-            None if self.is_complete() => Read::End,
-            None => Read::Idle,
-        })
+        offsets
+    }
+}
+
+impl SourceReader for KafkaReader {
+    fn read(&mut self, mut patience: Duration) -> Result<Read> {
+        loop {
+            if self.collector.has_room()
+                && !self.is_complete()
+                && let Err(error) = self.gather(patience)
+            {
+                self.collector.fail(error);
+            }
+            let offsets = self.take_moved();
+            match self.collector.finish(offsets)? {
+                Some(batch) => return Ok(Read::Batch(batch)),
+                None if self.is_complete() => return Ok(Read::End),
+                None if self.is_starting() => patience = STARTING_PATIENCE,
+                None => return Ok(Read::Idle),
+            }
+        }
     }
 }
