@@ -37,6 +37,7 @@ sql_states! {
     InvalidRegularExpression = "2201B",
     InvalidArgumentForLogarithm = "2201E",
     InvalidArgumentForPower = "2201F",
+    InvalidArgumentForWidthBucket = "2201G",
     InvalidRowCountInLimit = "2201W",
     InvalidRowCountInOffset = "2201X",
     CharacterNotInRepertoire = "22021",

@@ -103,6 +103,22 @@ impl TimeZone {
         }
     }
 
+    /// The zone's short name at an instant, such as `CEST`. A bare offset has none.
+    pub fn abbreviation(&self, utc_micros: i64) -> String {
+        match &self.rules {
+            Rules::Changing(rules) => {
+                rules.to_offset_info(stand_in(utc_micros)).abbreviation().into()
+            }
+            Rules::Fixed(_) => {
+                let name = self.name.trim_start_matches('<');
+                match name.split_once('>') {
+                    Some((quoted, _)) => quoted.into(),
+                    None => name.chars().take_while(char::is_ascii_alphabetic).collect(),
+                }
+            }
+        }
+    }
+
     /// What an abbreviation means in this zone, if the zone uses it within half a year of
     /// `micros`, under its last rule, or before its first.
     pub(crate) fn offset_of_abbreviation(&self, abbreviation: &str, micros: i64) -> Option<i32> {
