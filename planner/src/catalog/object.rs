@@ -1,6 +1,7 @@
 //! What the catalog knows of one object. The serde form is stored in the data directory.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use frazil_functions::Expr;
 use frazil_types::{Column, SqlType};
@@ -121,7 +122,9 @@ impl SystemTable {
                 ("offsets", Text),
                 ("error", Text),
             ],
-            Self::Views => &[("name", Text), ("state", Text), ("error", Text), ("definition", Text)],
+            Self::Views => {
+                &[("name", Text), ("state", Text), ("error", Text), ("definition", Text)]
+            }
             Self::Sinks => &[
                 ("name", Text),
                 ("connector", Text),
@@ -181,5 +184,12 @@ impl ObjectKind {
             Self::MaterializedView(_) => "materialized view",
             Self::Sink(_) => "sink",
         }
+    }
+}
+
+/// As messages describe it: "materialized view revenue".
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.noun(), self.name)
     }
 }
