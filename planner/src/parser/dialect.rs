@@ -1,0 +1,259 @@
+//! `sqlparser`'s Postgres dialect, corrected where it reads an expression otherwise than Postgres.
+//!
+//! `-2 ^ 2` is 4, `~1 + 2` is `~3`, `NOT EXISTS (...) IS NULL` negates the test, `a < b < c` is an
+//! error, and a reserved word is never a name. A prefix operator that `sqlparser` has no variant for
+//! is given as [`Expr::Prefixed`].
+
+use std::any::TypeId;
+use std::cell::Cell;
+
+use sqlparser::ast::{
+    BinaryOperator, DataType, Expr, Ident, TrimWhereField, TypedString, UnaryOperator,
+};
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+use super::keywords::{BEGINS_EXPRESSION, LABEL_NEEDS_AS, RESERVED};
+use super::lexer::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM, bare_word, phrase_part};
+
+const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
+
+type Parsed<T> = Result<T, ParserError>;
+
+/// The dialect for one statement.
+#[derive(Debug)]
+pub(super) struct Grammar {
+    steps_left: Cell<usize>,
+}
+
+impl Grammar {
+    pub fn new(steps: usize) -> Self {
+        Self { steps_left: Cell::new(steps) }
+    }
+
+    /// An operand, or `None` to leave it to `sqlparser`.
+    fn prefix(&self, parser: &mut Parser) -> Parsed<Option<Expr>> {
+        // This is the one error that backtracking does not swallow.
+        let steps = self.steps_left.get().checked_sub(1);
+        self.steps_left.set(steps.ok_or(ParserError::RecursionLimitExceeded)?);
+
+        let next = parser.peek_token_ref();
+        Ok(Some(match &next.token {
+            Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => {
+                Expr::Value(parser.parse_value()?)
+            }
+            Token::Minus => self.unary(parser, UnaryOperator::Minus, Precedence::AtTz)?,
+            Token::Plus => self.unary(parser, UnaryOperator::Plus, Precedence::AtTz)?,
+            Token::CustomBinaryOperator(symbol) if !is_distinct_test(symbol) => {
+                let prefix = Ident::with_span(next.span, symbol);
+                parser.advance_token();
+                let operand = parser.parse_subexpr(self.prec_value(Precedence::PgOther))?;
+                Expr::Prefixed { prefix, value: Box::new(operand) }
+            }
+            Token::LParen if opens_query(parser) => return parser.maybe_parse(subquery),
+            Token::LParen => return Ok(None),
+            Token::Word(_) => return self.word(parser),
+            _ => return parser.expected_ref("an expression", next),
+        }))
+    }
+
+    fn word(&self, parser: &mut Parser) -> Parsed<Option<Expr>> {
+        let [first, second] = parser.peek_tokens_ref();
+        let word = bare_word(&first.token).unwrap_or_default();
+        let is_keyword = matches!(&first.token, Token::Word(w) if w.keyword != Keyword::NoKeyword);
+        Ok(Some(match (word, &second.token) {
+            ("not", _) => self.unary(parser, UnaryOperator::Not, Precedence::UnaryNot)?,
+            ("trim", Token::LParen) => trim(parser)?,
+            ("left" | "right", Token::LParen) => return Ok(None),
+            _ if BEGINS_EXPRESSION.contains(word) => return Ok(None),
+            _ if RESERVED.contains(word) => return parser.expected_ref("an expression", first),
+            (_, Token::SingleQuotedString(_)) if !is_keyword => Expr::TypedString(TypedString {
+                data_type: DataType::Custom(parser.parse_identifier()?.into(), Vec::new()),
+                value: parser.parse_value()?,
+                uses_odbc_syntax: false,
+            }),
+            (_, Token::LParen | Token::SingleQuotedString(_)) => return Ok(None),
+            ("double" | "character" | "char" | "bit" | "timestamp" | "time", next)
+                if matches!(
+                    bare_word(next),
+                    Some("precision" | "varying" | "with" | "without")
+                ) =>
+            {
+                return Ok(None);
+            }
+            _ => Expr::Identifier(parser.parse_identifier()?),
+        }))
+    }
+
+    fn unary(&self, parser: &mut Parser, op: UnaryOperator, binds: Precedence) -> Parsed<Expr> {
+        parser.advance_token();
+        Ok(Expr::UnaryOp { op, expr: Box::new(parser.parse_subexpr(self.prec_value(binds))?) })
+    }
+}
+
+impl Dialect for Grammar {
+    fn dialect(&self) -> TypeId {
+        POSTGRES.dialect()
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed<Expr>> {
+        self.prefix(parser).transpose()
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, binds: u8) -> Option<Parsed<Expr>> {
+        use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+        match left {
+            Expr::BinaryOp { op: Eq | NotEq | Lt | LtEq | Gt | GtEq, .. }
+                if binds == self.prec_value(Precedence::Eq) =>
+            {
+                Some(parser.expected_ref("the end of a comparison", parser.peek_token_ref()))
+            }
+            // Only these are cloned, since a clone recurses.
+            Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_) => {
+                parser.maybe_parse(|parser| list_after_subquery(parser, left)).transpose()
+            }
+            _ => None,
+        }
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {
+        let [first, second] = parser.peek_tokens_ref();
+        let binds = match (&first.token, bare_word(&first.token), phrase_part(&second.token)) {
+            (Token::CustomBinaryOperator(symbol), ..) if is_distinct_test(symbol) => Precedence::Is,
+            (_, Some("operator"), Some("(")) => Precedence::PgOther,
+            (_, Some("operator"), _) | (_, Some("not"), Some("null")) | (Token::Assignment, ..) => {
+                return Some(Ok(self.prec_unknown()));
+            }
+            _ => return POSTGRES.get_next_precedence(parser),
+        };
+        Some(Ok(self.prec_value(binds)))
+    }
+
+    fn is_column_alias(&self, _: &Keyword, parser: &mut Parser) -> bool {
+        let word = bare_word(&parser.get_current_token().token).unwrap_or_default();
+        !LABEL_NEEDS_AS.contains(word) && !begins_emit(word, parser)
+    }
+
+    fn is_table_factor_alias(&self, explicit: bool, _: &Keyword, parser: &mut Parser) -> bool {
+        let word = bare_word(&parser.get_current_token().token).unwrap_or_default();
+        !RESERVED.contains(word) && (explicit || !begins_emit(word, parser))
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        POSTGRES.prec_value(precedence)
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        POSTGRES.is_identifier_start(c)
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        POSTGRES.is_identifier_part(c)
+    }
+
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        matches!(keyword, Keyword::CASE | Keyword::CAST | Keyword::EXISTS)
+    }
+
+    fn allow_extract_custom(&self) -> bool {
+        true
+    }
+
+    fn allow_extract_single_quotes(&self) -> bool {
+        true
+    }
+
+    fn supports_empty_projections(&self) -> bool {
+        true
+    }
+
+    fn supports_filter_during_aggregation(&self) -> bool {
+        true
+    }
+
+    fn supports_group_by_expr(&self) -> bool {
+        true
+    }
+
+    fn supports_interval_options(&self) -> bool {
+        true
+    }
+
+    fn supports_named_fn_args_with_assignment_operator(&self) -> bool {
+        true
+    }
+
+    fn supports_notnull_operator(&self) -> bool {
+        true
+    }
+}
+
+fn is_distinct_test(symbol: &str) -> bool {
+    symbol == IS_DISTINCT_FROM || symbol == IS_NOT_DISTINCT_FROM
+}
+
+fn begins_emit(word: &str, parser: &Parser) -> bool {
+    word == "emit" && bare_word(&parser.peek_token_ref().token) == Some("immediately")
+}
+
+/// Whether a query that `sqlparser` would take for an expression may follow: `(VALUES ...)` or
+/// `((SELECT ...) UNION ...)`.
+fn opens_query(parser: &Parser) -> bool {
+    let mut rest = (parser.index() + 1..).map(|at| phrase_part(&parser.token_at(at).token));
+    match rest.next().flatten() {
+        Some("values") => true,
+        Some("(") => {
+            let word = rest.find(|part| *part != Some("(")).flatten();
+            matches!(word, Some("select" | "with" | "values"))
+        }
+        _ => false,
+    }
+}
+
+fn subquery(parser: &mut Parser) -> Parsed<Expr> {
+    parser.expect_token(&Token::LParen)?;
+    let query = parser.parse_query()?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Subquery(query))
+}
+
+/// `IN ((SELECT ...), ...)`, where `sqlparser` would expect the list to end with its first item.
+fn list_after_subquery(parser: &mut Parser, left: &Expr) -> Parsed<Expr> {
+    let not_this = || ParserError::ParserError(String::new());
+    let negated = parser.parse_keyword(Keyword::NOT);
+    if !parser.parse_keyword(Keyword::IN) || !opens_query(parser) {
+        return Err(not_this());
+    }
+    parser.expect_token(&Token::LParen)?;
+    let list = parser.parse_comma_separated(Parser::parse_expr)?;
+    parser.expect_token(&Token::RParen)?;
+    match list.as_slice() {
+        [Expr::Subquery(_) | Expr::Function(_)] => Err(not_this()),
+        _ => Ok(Expr::InList { expr: Box::new(left.clone()), list, negated }),
+    }
+}
+
+/// `TRIM([side] [characters] FROM string)` or `TRIM([side] [FROM] string [, characters])`.
+fn trim(parser: &mut Parser) -> Parsed<Expr> {
+    parser.advance_token();
+    parser.expect_token(&Token::LParen)?;
+    let side = parser.parse_one_of_keywords(&[Keyword::BOTH, Keyword::LEADING, Keyword::TRAILING]);
+    let trim_where = side.map(|side| match side {
+        Keyword::LEADING => TrimWhereField::Leading,
+        Keyword::TRAILING => TrimWhereField::Trailing,
+        _ => TrimWhereField::Both,
+    });
+    let string_first = parser.parse_keyword(Keyword::FROM);
+    let first = Box::new(parser.parse_expr()?);
+    let (expr, trim_what) = if !string_first && parser.parse_keyword(Keyword::FROM) {
+        (Box::new(parser.parse_expr()?), Some(first))
+    } else if parser.consume_token(&Token::Comma) {
+        (first, Some(Box::new(parser.parse_expr()?)))
+    } else {
+        (first, None)
+    };
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Trim { trim_where, trim_what, expr, trim_characters: None })
+}

@@ -1,0 +1,121 @@
+//! SQL text to syntax trees.
+//!
+//! `sqlparser` parses queries, expressions and type names. The statements around them, streaming
+//! ones included, are parsed here, on the same tokens. [`lexer`] and [`dialect`] hold `sqlparser`
+//! to Postgres's grammar, and [`limits`] keeps every tree shallow enough to walk and to drop.
+//!
+//! Text that is valid but cannot run is error 0A000. Only text that is not valid is 42601.
+
+mod cursor;
+mod ddl;
+mod dialect;
+mod dml;
+pub(crate) mod keywords;
+mod lexer;
+pub(crate) mod limits;
+mod session;
+pub(crate) mod syntax;
+mod unsupported;
+
+use std::sync::Arc;
+
+use frazil_types::{Error, Notice, Result, SqlState};
+use sqlparser::tokenizer::{Span, Token};
+
+use cursor::Cursor;
+use dialect::Grammar;
+pub(crate) use lexer::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM};
+use lexer::{Lexed, Text};
+use syntax::Syntax;
+
+/// One parsed statement. Clones share the tree.
+#[derive(Clone)]
+pub struct Statement(pub(crate) Arc<Parsed>);
+
+pub(crate) struct Parsed {
+    pub text: String,
+    pub syntax: Syntax,
+    pub notices: Vec<Notice>,
+}
+
+impl Statement {
+    /// As typed, from its first token to its last.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+}
+
+impl std::fmt::Debug for Statement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Statement").field(&self.text()).finish()
+    }
+}
+
+/// Parses statements separated by semicolons. Positions in errors, here and from the binder, count
+/// from the start of `sql`.
+pub fn parse(sql: &str) -> Result<Vec<Statement>> {
+    let text = Text::new(sql);
+    lexer::split(&text)?.into_iter().map(|lexed| parse_statement(&text, lexed)).collect()
+}
+
+fn parse_statement(text: &Text, lexed: Lexed) -> Result<Statement> {
+    let Lexed { tokens, span, notices } = lexed;
+    unsupported::refuse_statement(&tokens)?;
+    unsupported::refuse_phrases(&tokens)?;
+    limits::check_depth(&tokens)?;
+    let grammar = Grammar::new(limits::parse_steps(tokens.len()));
+    let mut cursor = Cursor::new(&grammar, text, tokens);
+    let syntax = cursor.statement()?;
+    cursor.expect_end()?;
+    Ok(Statement(Arc::new(Parsed { text: text.slice(span).to_owned(), syntax, notices })))
+}
+
+impl Cursor<'_> {
+    fn statement(&mut self) -> Result<Syntax> {
+        if self.accept("create") {
+            self.create()
+        } else if self.accept("drop") {
+            self.drop_objects()
+        } else if self.accept("insert") {
+            self.insert()
+        } else if self.accept("update") {
+            self.update()
+        } else if self.accept("delete") {
+            self.delete()
+        } else if self.at_any(&["select", "with", "values"]) || self.at_token(&Token::LParen) {
+            Ok(Syntax::Query(self.query()?))
+        } else {
+            Ok(Syntax::Session(Box::new(self.session_statement()?)))
+        }
+    }
+}
+
+/// Places an error in the statement.
+pub(crate) trait Locate {
+    #[must_use]
+    fn near(self, span: Span) -> Self;
+}
+
+impl Locate for Error {
+    fn near(self, span: Span) -> Self {
+        // The lexer leaves a token's offset in `column`. An empty span has zero there.
+        match usize::try_from(span.start.column) {
+            Ok(position @ 1..) => self.at(position),
+            _ => self,
+        }
+    }
+}
+
+impl<T> Locate for Result<T> {
+    fn near(self, span: Span) -> Self {
+        self.map_err(|error| error.near(span))
+    }
+}
+
+pub(crate) fn syntax_error(message: impl Into<String>) -> Error {
+    Error::new(SqlState::SyntaxError, message)
+}
+
+pub(crate) fn unexpected(text: impl std::fmt::Display) -> Error {
+    syntax_error(format!("syntax error at or near \"{text}\""))
+}
