@@ -1,0 +1,160 @@
+//! Comparisons, and the constructs made of them: `BETWEEN`, `IN` and `NULLIF`.
+//!
+//! Both sides of a comparison have one type. Postgres's operator decides what the answer is; among
+//! the types that give that answer, the one that leaves a column uncast is taken. So
+//! `price > 5` compares `numeric(10,2)` values, and `small_id = 7` can still use a key.
+
+use frazil_functions::{Comparison, ExprKind};
+use frazil_types::{Datum, Precision, Result, SqlType};
+
+use super::Binder;
+use super::operand::{Category, Operand, common_type, convert, exactly_as, null};
+use super::overloads::Callee;
+use crate::relation::Scalar;
+
+impl Binder<'_> {
+    pub(super) fn compare(
+        &mut self,
+        op: Comparison,
+        left: Operand,
+        right: Operand,
+    ) -> Result<Scalar> {
+        let Some(wide) = operator_type(left.ty(), right.ty()) else {
+            return Err(Callee::Operator(symbol(op)).undefined(&[left, right]));
+        };
+        let (left, right) = (self.resolve(left, &wide)?, self.resolve(right, &wide)?);
+        let ty = cheaper_type(&left, &right).unwrap_or(wide);
+        Ok(Scalar::compare(op, convert(left, &ty, false), convert(right, &ty, false)))
+    }
+
+    pub(super) fn between(
+        &mut self,
+        value: Operand,
+        low: Operand,
+        high: Operand,
+    ) -> Result<Scalar> {
+        let value = self.share(value)?;
+        let mut bounds = Vec::new();
+        for (op, bound) in [(Comparison::GtEq, low), (Comparison::LtEq, high)] {
+            let value = self.reuse(&value)?;
+            bounds.push(self.compare(op, value, bound)?);
+        }
+        Ok(Scalar::and(bounds))
+    }
+
+    /// `value IN (items)`. Several constants first take one type with `value`, if there is one.
+    pub(super) fn in_list(&mut self, value: Operand, items: Vec<Operand>) -> Result<Scalar> {
+        let value = self.share(value)?;
+        let constants = items.iter().filter(|item| is_constant(item));
+        let types = [&value].into_iter().chain(constants.clone()).map(Operand::ty);
+        let common = common_type("IN", types).ok().filter(|_| constants.count() > 1);
+        let mut tests = Vec::with_capacity(items.len());
+        for item in items {
+            let item = match &common {
+                Some(ty) if is_constant(&item) => self.coerce(item, ty)?.into(),
+                _ => item,
+            };
+            let value = self.reuse(&value)?;
+            tests.push(self.compare(Comparison::Eq, value, item)?);
+        }
+        Ok(Scalar::or(tests))
+    }
+
+    pub(super) fn null_if(&mut self, value: Operand, other: Operand) -> Result<Scalar> {
+        // The result has the type in which the `=` operator takes its left side.
+        let wide = operator_type(value.ty(), other.ty()).unwrap_or(SqlType::Text);
+        let ty = match value.ty() {
+            Some(own @ (SqlType::Float4 | SqlType::Date | SqlType::Timestamp)) => own.clone(),
+            Some(own) if own.base() == wide || is_integer(&wide) => own.clone(),
+            _ => wide,
+        };
+        let value = self.share(value)?;
+        let tested = self.reuse(&value)?;
+        let branches = vec![(self.compare(Comparison::Eq, tested, other)?, null(&ty))];
+        let otherwise = Box::new(self.coerce(value, &ty)?);
+        Ok(Scalar { kind: ExprKind::Case { branches, otherwise }, ty })
+    }
+}
+
+fn is_constant(operand: &Operand) -> bool {
+    let mut reads_column = false;
+    if let Some(scalar) = operand.scalar() {
+        scalar.visit_columns(&mut |_| reads_column = true);
+    }
+    !reads_column
+}
+
+fn is_integer(ty: &SqlType) -> bool {
+    matches!(ty, SqlType::Int2 | SqlType::Int4 | SqlType::Int8)
+}
+
+fn symbol(op: Comparison) -> &'static str {
+    match op {
+        Comparison::Eq | Comparison::Distinct | Comparison::NotDistinct => "=",
+        Comparison::NotEq => "<>",
+        Comparison::Lt => "<",
+        Comparison::LtEq => "<=",
+        Comparison::Gt => ">",
+        Comparison::GtEq => ">=",
+    }
+}
+
+/// The type in which Postgres compares the two, if it does. `None` stands for an unknown.
+fn operator_type(left: Option<&SqlType>, right: Option<&SqlType>) -> Option<SqlType> {
+    let (Some(left), Some(right)) = (left.or(right), right.or(left)) else {
+        return Some(SqlType::Text);
+    };
+    match common_type("comparison", [Some(left), Some(right)].into_iter()).ok()?.base() {
+        SqlType::Varchar(_) => Some(SqlType::Text),
+        SqlType::Float4 if left != right => Some(SqlType::Float8),
+        ty => Some(ty),
+    }
+}
+
+/// A type that holds both sides exactly, and is cheaper than [`operator_type`].
+fn cheaper_type(left: &Scalar, right: &Scalar) -> Option<SqlType> {
+    if left.ty == right.ty {
+        return Some(left.ty.clone());
+    }
+    for (kept, other) in [(left, right), (right, left)] {
+        let fits = match (&kept.kind, &other.kind) {
+            (ExprKind::Literal(_), _) => false,
+            (_, ExprKind::Literal(value)) => exactly_as(value, &kept.ty).is_some(),
+            (ExprKind::Column(_), _) if Category::of(&kept.ty) == Category::String => {
+                kept.ty == kept.ty.base()
+            }
+            _ => false,
+        };
+        if fits {
+            return Some(kept.ty.clone());
+        }
+    }
+    if is_integer(&left.ty) && is_integer(&right.ty) {
+        return None;
+    }
+    let ((left_whole, left_scale), (right_whole, right_scale)) = (digits(left)?, digits(right)?);
+    let scale = left_scale.max(right_scale);
+    let digits = left_whole.max(right_whole).checked_add(scale)?;
+    let precision = Precision { digits, scale: scale.try_into().ok()? };
+    precision.decimal128().map(|_| SqlType::Numeric(Some(precision)))
+}
+
+/// The most digits that an exact number can have before its point, and after.
+fn digits(number: &Scalar) -> Option<(u16, u16)> {
+    match (&number.ty, &number.kind) {
+        (SqlType::Int2, _) => Some((5, 0)),
+        (SqlType::Int4, _) => Some((10, 0)),
+        (SqlType::Int8, _) => Some((19, 0)),
+        (SqlType::Numeric(Some(precision)), _) => {
+            let (digits, scale) = precision.decimal128()?;
+            let scale = u16::try_from(scale).ok()?;
+            Some((u16::from(digits) - scale, scale))
+        }
+        (SqlType::Numeric(None), ExprKind::Literal(Datum::Numeric(value))) => {
+            let (unscaled, scale) = value.as_small()?;
+            let digits = unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as u16 + 1;
+            Some((digits.saturating_sub(scale), scale))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,134 @@
+//! The items of `FROM`.
+//!
+//! While an item is bound, the level's scope holds the items to its left. A function or a `LATERAL`
+//! subquery may read them; for any other subquery they are hidden.
+
+use std::sync::Arc;
+
+use frazil_types::{Error, Result, SqlState};
+use sqlparser::ast::{TableFactor, TableFunctionArgs, TableWithJoins};
+
+use super::names::{Name, identifier, parts};
+use super::scope::{Named, Range, Scope, UNNAMED};
+use super::{Binder, foreign_syntax, refuse};
+use crate::catalog::{Object, ObjectKind};
+use crate::parser::Locate;
+use crate::relation::{Field, JoinKind, Relation, Scalar};
+
+impl<'a> Binder<'a> {
+    /// The product of `first` and the items, whose names it adds to the level's scope.
+    pub(super) fn from(
+        &mut self,
+        first: Option<Relation>,
+        items: &'a [TableWithJoins],
+    ) -> Result<Relation> {
+        let mut product = first;
+        for item in items {
+            let (relation, scope) = self.joined_tables(item)?;
+            self.level.scope.append(scope)?;
+            product = Some(match product {
+                Some(left) => {
+                    self.budget.add_join()?;
+                    left.join(JoinKind::Inner, relation, Scalar::boolean(true))
+                }
+                None => relation,
+            });
+        }
+        let product = product.unwrap_or_else(Relation::unit);
+        super::budget::check_height(&product)?;
+        Ok(product)
+    }
+
+    pub(super) fn table_factor(&mut self, factor: &'a TableFactor) -> Result<(Relation, Scope)> {
+        let ((relation, range), alias) = match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_ordinality,
+                with_hints,
+                version: None,
+                partitions,
+                json_path: None,
+                sample: None,
+                index_hints,
+            } if with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty() => {
+                refuse(&[(*with_ordinality, "WITH ORDINALITY")])?;
+                parts(name)?.first().map(|first| identifier(first)).transpose()?;
+                let name = Name::new(name)?;
+                let table = match args {
+                    None => self.named_relation(&name),
+                    Some(TableFunctionArgs { args, settings: None }) => {
+                        self.table_function(&name, args, alias.as_ref())
+                    }
+                    Some(_) => Err(foreign_syntax()),
+                };
+                (table.near(name.span)?, alias)
+            }
+            TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
+                refuse(&[(*with_ordinality, "WITH ORDINALITY")])?;
+                (self.table_function(&Name::new(name)?, args, alias.as_ref())?, alias)
+            }
+            TableFactor::Derived { lateral, subquery, alias, sample: None } => {
+                let rows = match lateral {
+                    true => self.query(subquery)?,
+                    false => self.in_scope(Scope::default(), |this| this.query(subquery))?,
+                };
+                let (relation, columns) = self.materialize(rows)?;
+                ((relation, Range::new(UNNAMED, columns)), alias)
+            }
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                let (relation, scope) = self.joined_tables(table_with_joins)?;
+                if alias.is_none() {
+                    return Ok((relation, scope));
+                }
+                ((relation, Range::new(UNNAMED, scope.columns)), alias)
+            }
+            _ => return Err(foreign_syntax()),
+        };
+        self.budget.spend(range.columns.len())?;
+        Ok((relation, range.aliased(alias.as_ref())?.into()))
+    }
+
+    /// A `WITH` query, or else an object of the catalog.
+    pub(super) fn named_relation(&mut self, name: &Name) -> Result<(Relation, Range)> {
+        if name.schema.is_none()
+            && let Some(cte) = self.use_cte(name.name)?
+        {
+            return Ok(cte);
+        }
+        let object = self.object(name)?;
+        match (&object.kind, self.defining) {
+            (ObjectKind::Sink(_), _) => {
+                let message = format!("cannot read from sink \"{}\"", object.name);
+                Err(Error::new(SqlState::WrongObjectType, message))
+            }
+            (ObjectKind::System(_), Some(noun)) => {
+                Err(Error::unsupported(format_args!("a {noun} over the system table {name}")))
+            }
+            _ => {
+                let fields = object.columns.iter().map(|column| self.ids.fresh(column.ty.clone()));
+                Ok(scan(object, fields.collect()))
+            }
+        }
+    }
+}
+
+/// Reads the object's first stored columns, one for each field.
+pub(super) fn scan(object: &Arc<Object>, fields: Vec<Field>) -> (Relation, Range) {
+    let columns = object.columns.iter().zip(&fields);
+    let columns =
+        columns.map(|(column, field)| Named { name: column.name.clone(), field: field.clone() });
+    let primary_key = match &object.kind {
+        ObjectKind::Table(table) => table.primary_key.as_ref(),
+        _ => None,
+    };
+    let range = Range {
+        name: object.name.clone(),
+        schema: Some(object.schema.clone()),
+        columns: columns.collect(),
+        primary_key: primary_key.map(|key| key.iter().map(|at| fields[*at].id).collect()),
+    };
+    let columns = fields.into_iter().zip(0..).collect();
+    (Relation::Scan { object: Arc::clone(object), columns }, range)
+}

@@ -1,0 +1,123 @@
+//! Syntax to typed plans, by Postgres's rules for names, types and errors.
+//!
+//! An expression binds to an [`operand`], whose type may wait for its context. A query binds to
+//! [`rows`]: a relation, and an operand over it for each output. Names resolve in the [`scope`] of
+//! each query level, innermost first. A [`subquery`] leaves its expression as a column, and a join
+//! that its clause then puts under itself.
+//!
+//! Invariant: what comes out has every cast written, every function resolved, and a bounded height.
+
+mod budget;
+mod call;
+mod column_name;
+mod comparison;
+mod create;
+mod drop;
+mod expr;
+mod from;
+mod grouping;
+mod join;
+mod literal;
+mod missing;
+mod names;
+mod operand;
+mod overloads;
+mod query;
+mod rows;
+mod scope;
+mod select;
+mod set_operation;
+mod subquery;
+mod table_function;
+mod type_name;
+mod values;
+mod write;
+
+use frazil_types::{Error, Notice, Result, SqlState, SqlType, TimeZone};
+
+use crate::catalog::Catalog;
+use crate::parser::Statement;
+use crate::parser::syntax::Syntax;
+use crate::relation::ColumnIds;
+use crate::statement::{Action, BoundStatement};
+use budget::Budget;
+use query::Cte;
+use scope::Level;
+
+/// All that the meaning of a statement depends on.
+#[derive(Clone, Copy)]
+pub struct BindContext<'a> {
+    pub catalog: &'a Catalog,
+    /// The zone of `timestamptz` literals, and of any view that is created.
+    pub time_zone: &'a TimeZone,
+    /// The start of the transaction, which is what the literal `'now'` means.
+    pub now: i64,
+    pub user: &'a str,
+    /// The parameter types that the client declared, or `None` if it can send no parameters.
+    pub parameters: Option<&'a [Option<SqlType>]>,
+}
+
+pub fn bind(statement: &Statement, context: &BindContext) -> Result<BoundStatement> {
+    let parsed = &*statement.0;
+    let mut binder = Binder {
+        context: *context,
+        ids: ColumnIds::default(),
+        parameters: context.parameters.unwrap_or_default().to_vec(),
+        notices: parsed.notices.clone(),
+        level: Level::default(),
+        outer_levels: Vec::new(),
+        ctes: Vec::new(),
+        budget: Budget::new(parsed.text.len()),
+        defining: None,
+    };
+    let action = match &parsed.syntax {
+        Syntax::Query(query) => {
+            let rows = binder.query(query)?;
+            Action::Query(binder.finish(rows)?)
+        }
+        Syntax::Insert(insert) => binder.insert(insert)?,
+        Syntax::Update(matching, assignments) => binder.update(matching, assignments)?,
+        Syntax::Delete(matching) => binder.delete(matching)?,
+        Syntax::Create(create) => binder.create(create, &parsed.text)?,
+        Syntax::Drop(drop) => binder.drop_objects(drop)?,
+        Syntax::Session(action) => Action::clone(action),
+    };
+    let parameters = (1..).zip(binder.parameters).map(|(number, ty)| {
+        ty.ok_or_else(|| {
+            let message = format!("could not determine data type of parameter ${number}");
+            Error::new(SqlState::IndeterminateDatatype, message)
+        })
+    });
+    let parameters = parameters.collect::<Result<_>>()?;
+    Ok(BoundStatement { action, parameters, notices: binder.notices })
+}
+
+/// The state of binding one statement. It is not used again after an error.
+struct Binder<'a> {
+    context: BindContext<'a>,
+    ids: ColumnIds,
+    /// `None` until a use gives the parameter a type.
+    parameters: Vec<Option<SqlType>>,
+    notices: Vec<Notice>,
+    /// The query level being bound, and those around it, outermost first.
+    level: Level,
+    outer_levels: Vec<Level>,
+    /// The `WITH` queries in scope, innermost last.
+    ctes: Vec<Cte<'a>>,
+    budget: Budget,
+    /// The noun of the object being created, whose definition outlives this statement.
+    defining: Option<&'static str>,
+}
+
+/// Refuses the first construct that is present.
+fn refuse(constructs: &[(bool, &str)]) -> Result<()> {
+    match constructs.iter().find(|(present, _)| *present) {
+        Some((_, construct)) => Err(Error::unsupported(construct)),
+        None => Ok(()),
+    }
+}
+
+/// For the parts of `sqlparser`'s trees that belong to other databases' dialects.
+fn foreign_syntax() -> Error {
+    crate::parser::syntax_error("syntax error: this form is not part of PostgreSQL's SQL")
+}

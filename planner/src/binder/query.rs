@@ -1,0 +1,261 @@
+//! A whole query: `WITH`, a body, `ORDER BY` and `LIMIT`.
+//!
+//! A plan is a tree, so each use of a `WITH` query gets a plan of its own.
+
+use frazil_functions::Volatility;
+use frazil_types::{Error, Result, SqlState, SqlType};
+use sqlparser::ast::{
+    self, Expr, Fetch, LimitClause, Offset, OrderBy, OrderByExpr, OrderByKind, SetExpr, With,
+};
+
+use super::expr::start;
+use super::names::identifier;
+use super::rows::{Output, Rows};
+use super::scope::{Range, Scope};
+use super::select::Targets;
+use super::subquery::apply_steps;
+use super::{Binder, budget, foreign_syntax, literal, refuse};
+use crate::parser::{Locate, syntax_error};
+use crate::relation::{Relation, Scalar, SortKey, columns_of};
+
+/// A `WITH` query that is in scope.
+pub(super) struct Cte<'a> {
+    definition: &'a ast::Cte,
+    /// How many levels lay around the one in which it was defined.
+    depth: usize,
+    /// The plan made when it was checked, until the first use takes it.
+    unused: Option<(Relation, Range)>,
+}
+
+/// The clauses of a query, gathered through any parentheses around its body.
+#[derive(Default)]
+struct Clauses<'a> {
+    order_by: &'a [OrderByExpr],
+    offset: Option<&'a Expr>,
+    limit: Option<Limit<'a>>,
+}
+
+#[derive(Clone, Copy)]
+enum Limit<'a> {
+    Count(&'a Expr),
+    /// `FETCH FIRST ROW ONLY`.
+    One,
+}
+
+impl<'a> Clauses<'a> {
+    fn add(&mut self, query: &'a ast::Query) -> Result<()> {
+        let ast::Query {
+            with: _,
+            body: _,
+            order_by,
+            limit_clause,
+            fetch,
+            locks,
+            for_clause: None,
+            settings: None,
+            format_clause: None,
+            pipe_operators,
+        } = query
+        else {
+            return Err(foreign_syntax());
+        };
+        refuse(&[(!locks.is_empty(), "a locking clause"), (!pipe_operators.is_empty(), "a pipe")])?;
+        match order_by {
+            None => {}
+            Some(_) if !self.order_by.is_empty() => return Err(repeated("ORDER BY")),
+            Some(OrderBy { kind: OrderByKind::Expressions(items), interpolate: None }) => {
+                self.order_by = items;
+            }
+            Some(_) => return Err(foreign_syntax()),
+        }
+        match limit_clause {
+            None => {}
+            Some(LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => {
+                set_once(&mut self.limit, limit.as_ref().map(Limit::Count), "LIMIT")?;
+                let offset = offset.as_ref().map(|Offset { value, rows: _ }| value);
+                set_once(&mut self.offset, offset, "OFFSET")?;
+            }
+            Some(_) => return Err(foreign_syntax()),
+        }
+        match fetch {
+            None => Ok(()),
+            Some(Fetch { with_ties, percent, quantity }) => {
+                refuse(&[(*with_ties, "FETCH ... WITH TIES"), (*percent, "FETCH ... PERCENT")])?;
+                let limit = quantity.as_ref().map_or(Limit::One, Limit::Count);
+                set_once(&mut self.limit, Some(limit), "LIMIT")
+            }
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.order_by.is_empty() && self.offset.is_none() && self.limit.is_none()
+    }
+}
+
+fn set_once<T>(slot: &mut Option<T>, value: Option<T>, clause: &str) -> Result<()> {
+    match value.and_then(|value| slot.replace(value)) {
+        Some(_) => Err(repeated(clause)),
+        None => Ok(()),
+    }
+}
+
+fn repeated(clause: &str) -> Error {
+    syntax_error(format!("multiple {clause} clauses not allowed"))
+}
+
+/// The query's `VALUES` list, if it is nothing more.
+pub(super) fn bare_values(query: &ast::Query) -> Result<Option<&ast::Values>> {
+    let mut clauses = Clauses::default();
+    clauses.add(query)?;
+    Ok(match &*query.body {
+        SetExpr::Values(values) if query.with.is_none() && clauses.is_empty() => Some(values),
+        _ => None,
+    })
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn query(&mut self, mut query: &'a ast::Query) -> Result<Rows> {
+        self.budget.enter_query()?;
+        let (outer_ctes, mut clauses) = (self.ctes.len(), Clauses::default());
+        let body = loop {
+            clauses.add(query)?;
+            if let Some(with) = &query.with {
+                self.define_ctes(with)?;
+            }
+            match &*query.body {
+                SetExpr::Query(inner) => query = inner,
+                body => break body,
+            }
+        };
+        let (Rows { mut relation, outputs }, order) = match body {
+            SetExpr::Select(select) => self.select(select, clauses.order_by)?,
+            other => {
+                let rows = self.query_body(other)?;
+                self.sort_by_outputs(rows, clauses.order_by, matches!(other, SetExpr::Values(_)))?
+            }
+        };
+        if !clauses.is_empty() {
+            let offset = clauses.offset.map(|count| self.row_count("OFFSET", count)).transpose()?;
+            let limit = clauses.limit.map(|limit| match limit {
+                Limit::Count(count) => self.row_count("LIMIT", count),
+                Limit::One => self.coerce(literal::number("1")?.into(), &SqlType::Int8),
+            });
+            relation = Relation::Order {
+                input: Box::new(relation),
+                order,
+                offset,
+                limit: limit.transpose()?,
+            };
+        }
+        self.ctes.truncate(outer_ctes);
+        self.budget.leave_query();
+        budget::check_height(&relation)?;
+        Ok(Rows { relation, outputs })
+    }
+
+    pub(super) fn query_body(&mut self, body: &'a SetExpr) -> Result<Rows> {
+        match body {
+            SetExpr::Select(select) => Ok(self.select(select, &[])?.0),
+            SetExpr::Query(query) => self.query(query),
+            SetExpr::SetOperation { .. } => self.set_operation(body),
+            SetExpr::Values(values) => self.values(values),
+            SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
+                Err(Error::unsupported("INSERT, UPDATE or DELETE together with WITH"))
+            }
+            SetExpr::Table(_) => Err(Error::unsupported("TABLE as a query")),
+        }
+    }
+
+    /// `ORDER BY` after a set operation or `VALUES`, where only the outputs can be named.
+    fn sort_by_outputs(
+        &mut self,
+        rows: Rows,
+        order_by: &'a [OrderByExpr],
+        allow_expressions: bool,
+    ) -> Result<(Rows, Vec<SortKey>)> {
+        if order_by.is_empty() {
+            return Ok((rows, Vec::new()));
+        }
+        let (relation, columns) = self.materialize(rows)?;
+        let mut targets = Targets::new(columns.iter().map(Output::from).collect());
+        let (order, steps) = self.in_level(Scope { ranges: Vec::new(), columns }, |this| {
+            this.clause("ORDER BY", |this| this.sort_targets(order_by, &mut targets))
+        })?;
+        if targets.list.len() > targets.visible && !allow_expressions {
+            let message = "invalid UNION/INTERSECT/EXCEPT ORDER BY clause";
+            return Err(Error::new(SqlState::FeatureNotSupported, message).with_detail(
+                "Only result column names can be used, not expressions or functions.",
+            ));
+        }
+        self.sortable(apply_steps(relation, steps), targets, &order)
+    }
+
+    fn row_count(&mut self, clause: &'static str, count: &'a Expr) -> Result<Scalar> {
+        let (operand, steps) =
+            self.in_level(Scope::default(), |this| this.clause(clause, |this| this.expr(count)))?;
+        let scalar = self.argument_of(clause, operand, &SqlType::Int8).near(start(count))?;
+        if !steps.is_empty() || !columns_of(&scalar).is_empty() {
+            return Err(Error::unsupported(format_args!("a subquery or a column in {clause}")));
+        }
+        Ok(scalar)
+    }
+
+    fn define_ctes(&mut self, with: &'a With) -> Result<()> {
+        let With { with_token: _, recursive, cte_tables } = with;
+        refuse(&[(*recursive, "WITH RECURSIVE")])?;
+        let outer = self.ctes.len();
+        for definition in cte_tables {
+            let name = &definition.alias.name;
+            if self.ctes[outer..].iter().any(|cte| cte.definition.alias.name.value == name.value) {
+                let message =
+                    format!("WITH query name \"{}\" specified more than once", name.value);
+                return Err(Error::new(SqlState::DuplicateAlias, message).near(name.span));
+            }
+            self.budget.spend(self.ctes.len())?;
+            let unused = Some(self.plan_cte(definition)?);
+            self.ctes.push(Cte { definition, depth: self.outer_levels.len(), unused });
+        }
+        Ok(())
+    }
+
+    fn plan_cte(&mut self, definition: &'a ast::Cte) -> Result<(Relation, Range)> {
+        // Whether it is materialized changes no result: one that is volatile is used only once.
+        let ast::Cte { alias, query, from: None, materialized: _, closing_paren_token: _ } =
+            definition
+        else {
+            return Err(foreign_syntax());
+        };
+        let rows = self.query(query)?;
+        let (relation, columns) = self.materialize(rows)?;
+        Ok((relation, Range::new(identifier(&alias.name)?, columns).aliased(Some(alias))?))
+    }
+
+    /// A plan for the `WITH` query of that name, if there is one.
+    pub(super) fn use_cte(&mut self, name: &str) -> Result<Option<(Relation, Range)>> {
+        let Some(at) = self.ctes.iter().rposition(|cte| cte.definition.alias.name.value == name)
+        else {
+            return Ok(None);
+        };
+        let Cte { definition, depth, ref mut unused } = self.ctes[at];
+        if let Some(plan) = unused.take() {
+            return Ok(Some(plan));
+        }
+
+        // It must see the names that it saw where it was defined, and none from around this use.
+        self.outer_levels.push(std::mem::take(&mut self.level));
+        let inner_levels = self.outer_levels.split_off(depth + 1);
+        self.level = self.outer_levels.pop().unwrap_or_default();
+        let later_ctes = self.ctes.split_off(at);
+        let (relation, range) = self.plan_cte(definition)?;
+        self.ctes.extend(later_ctes);
+        self.outer_levels.push(std::mem::take(&mut self.level));
+        self.outer_levels.extend(inner_levels);
+        self.level = self.outer_levels.pop().unwrap_or_default();
+
+        let is_volatile = |node: &Relation| {
+            node.scalars().iter().any(|scalar| scalar.volatility() == Volatility::Volatile)
+        };
+        refuse(&[(relation.any(&is_volatile), "reading a volatile WITH query more than once")])?;
+        Ok(Some((relation, range)))
+    }
+}
