@@ -1,0 +1,114 @@
+//! Moves whole Arrow batches between workers, each row to the owner of its key's vnode.
+
+use std::rc::Rc;
+
+use arrow::array::UInt32Array;
+use frazil_storage::{decode_chunk, encode_chunk, encode_keys, vnode};
+use frazil_types::{Batch, ChangeBatch, Result, SqlType};
+use timely::communication::Push;
+use timely::dataflow::channels::pushers::exchange::Distributor;
+use timely::dataflow::channels::{ContainerBytes, Message};
+use timely::progress::Stamp;
+
+use crate::context::{Place, ViewContext};
+
+/// A change batch as a timely container.
+#[derive(Clone, Default)]
+pub(crate) struct Parcel(pub ChangeBatch);
+
+impl timely::Accountable for Parcel {
+    fn record_count(&self) -> i64 {
+        self.0.len() as i64
+    }
+}
+
+/// Used only between processes. The trait cannot report an error, and a parcel that went missing
+/// would stall the epoch for ever, so a failure here must end the worker.
+#[expect(clippy::expect_used)]
+impl ContainerBytes for Parcel {
+    fn from_bytes(bytes: timely::bytes::arc::Bytes) -> Self {
+        Self(decode_chunk(&bytes).expect("a peer sends Arrow IPC"))
+    }
+
+    fn length_in_bytes(&self) -> usize {
+        encode_chunk(&self.0).expect("every batch has an IPC form").len()
+    }
+
+    fn into_bytes<W: std::io::Write>(&self, writer: &mut W) {
+        let chunk = encode_chunk(&self.0).expect("every batch has an IPC form");
+        writer.write_all(&chunk).expect("timely reserves `length_in_bytes`");
+    }
+}
+
+/// Some columns of an operator's input, with their types.
+#[derive(Clone)]
+pub(crate) struct KeyColumns {
+    pub columns: Vec<usize>,
+    pub types: Vec<SqlType>,
+}
+
+impl KeyColumns {
+    pub fn new(columns: &[usize], input_types: &[SqlType]) -> Self {
+        let types = columns.iter().map(|&column| input_types[column].clone()).collect();
+        Self { columns: columns.to_vec(), types }
+    }
+
+    pub fn encode(&self, rows: &Batch) -> Result<frazil_storage::ByteRows> {
+        encode_keys(&rows.project(&self.columns), &self.types)
+    }
+}
+
+pub(crate) struct ByKey {
+    pub key: KeyColumns,
+    pub view: Rc<ViewContext>,
+}
+
+impl Distributor<Parcel> for ByKey {
+    fn partition<T: Clone, P: Push<Message<T, Parcel>>>(
+        &mut self,
+        parcel: &mut Parcel,
+        stamp: &Stamp<T>,
+        workers: &mut [P],
+    ) {
+        // Timely has counted these rows, so even a failed view must deliver them somewhere.
+        let parts = self.view.attempt(|context| split(&parcel.0, &self.key, context.place));
+        let parts = parts.unwrap_or_else(|| vec![std::mem::take(&mut parcel.0)]);
+        for (part, worker) in parts.into_iter().zip(workers).filter(|(part, _)| !part.is_empty()) {
+            Message::push_at(&mut Parcel(part), stamp.clone(), worker);
+        }
+    }
+
+    fn flush<T: Clone, P: Push<Message<T, Parcel>>>(&mut self, _: &Stamp<T>, _: &mut [P]) {}
+}
+
+/// The changes for each worker.
+fn split(changes: &ChangeBatch, key: &KeyColumns, place: Place) -> Result<Vec<ChangeBatch>> {
+    let mut rows = vec![Vec::new(); place.workers];
+    for (row, key) in key.encode(changes.rows())?.iter().enumerate() {
+        rows[place.owner(vnode(key))].push(row as u32);
+    }
+    rows.into_iter().map(|rows| changes.take(&UInt32Array::from(rows))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use frazil_types::Datum;
+
+    use super::*;
+
+    #[test]
+    fn a_parcel_crosses_between_processes_whole() {
+        let rows = [vec![Datum::Text("a".into())], vec![Datum::Null]];
+        let sent = Parcel(ChangeBatch::new(
+            Batch::from_rows(&[SqlType::Text], rows).unwrap(),
+            vec![2, -1],
+        ));
+        let mut bytes = Vec::new();
+        sent.into_bytes(&mut bytes);
+        assert_eq!(bytes.len(), sent.length_in_bytes());
+        let Parcel(received) =
+            Parcel::from_bytes(timely::bytes::arc::BytesMut::from(bytes).freeze());
+        assert_eq!(received.rows().columns(), sent.0.rows().columns());
+        assert_eq!(received.weights(), [2, -1]);
+    }
+}

@@ -1,0 +1,28 @@
+//! `WHERE`: keeps the changes to rows for which the predicate is true.
+
+use arrow::array::AsArray;
+use frazil_functions::Expr;
+use frazil_types::{ChangeBatch, Result};
+
+use super::Operator;
+use crate::context::Context;
+
+pub(crate) struct Filter(pub Expr);
+
+impl Operator for Filter {
+    fn name(&self) -> &'static str {
+        "Filter"
+    }
+
+    fn push(
+        &mut self,
+        _: usize,
+        changes: ChangeBatch,
+        context: &mut Context,
+        output: &mut Vec<ChangeBatch>,
+    ) -> Result<()> {
+        let keep = context.evaluate(&self.0, &changes)?;
+        output.push(changes.filter(keep.as_boolean())?);
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+//! The select list: computes new columns from each row, and keeps its weight.
+
+use frazil_functions::Expr;
+use frazil_types::{Batch, ChangeBatch, Result};
+
+use super::Operator;
+use crate::context::Context;
+
+pub(crate) struct Project(pub Vec<Expr>);
+
+impl Operator for Project {
+    fn name(&self) -> &'static str {
+        "Project"
+    }
+
+    fn push(
+        &mut self,
+        _: usize,
+        changes: ChangeBatch,
+        context: &mut Context,
+        output: &mut Vec<ChangeBatch>,
+    ) -> Result<()> {
+        let columns = self.0.iter().map(|expr| context.evaluate(expr, &changes));
+        output.push(changes.with_rows(Batch::new(columns.collect::<Result<_>>()?, changes.len())));
+        Ok(())
+    }
+}

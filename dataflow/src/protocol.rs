@@ -1,0 +1,81 @@
+//! What the server and the workers say to each other about an epoch.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use arrow::array::BooleanArray;
+use frazil_planner::catalog::{Object, ObjectId};
+use frazil_storage::{Run, StateView, StoredRelation};
+use frazil_types::{ChangeBatch, Epoch, Error, Result};
+
+use crate::ErrorLog;
+
+/// One `Scan` of a view, by its place in `StreamPlan::scans`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ScanId {
+    pub view: ObjectId,
+    pub index: usize,
+}
+
+/// The start of an epoch.
+pub struct Opening {
+    pub epoch: Epoch,
+    /// The state after the epoch before, whether or not that is committed yet.
+    pub state: StateView,
+    /// Views and sinks to end.
+    pub stop: Vec<ObjectId>,
+    /// Views and sinks that were created in this epoch, and have no state.
+    pub create: Vec<Arc<Object>>,
+    /// Views and sinks to go on with from their stored state.
+    pub resume: Vec<Arc<Object>>,
+    pub gates: HashMap<ScanId, Gate>,
+}
+
+/// Stands before a scan that is still loading. It lets through changes to the rows that have been
+/// loaded, and drops the others: a later page of the load will read their effect.
+pub struct Gate {
+    pub relation: StoredRelation,
+    /// The rows stored below this key are loaded, as of the start of the epoch.
+    pub cursor: Vec<u8>,
+}
+
+impl Gate {
+    pub(crate) fn filter(&self, changes: &ChangeBatch) -> Result<ChangeBatch> {
+        let keys = self.relation.locate_rows(changes.rows())?;
+        let loaded: Vec<bool> = keys.iter().map(|key| key < &self.cursor[..]).collect();
+        changes.filter(&BooleanArray::from(loaded))
+    }
+}
+
+/// What an epoch did to one view or sink.
+#[derive(Default)]
+pub struct ViewOutcome {
+    /// Writes to its operators' state.
+    pub state: Vec<Run>,
+    /// Writes to a view's rows, or a sink's outbox.
+    pub output: Vec<Run>,
+    pub errors: ErrorLog,
+    /// If set, the rest is incomplete and must not be committed, nor anything downstream of it.
+    pub failure: Option<Error>,
+}
+
+impl ViewOutcome {
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.state.extend(other.state);
+        self.output.extend(other.output);
+        self.errors.absorb(other.errors);
+        self.failure = self.failure.take().or(other.failure);
+    }
+}
+
+pub(crate) type Outcomes = BTreeMap<ObjectId, ViewOutcome>;
+
+pub(crate) enum Command {
+    Open(Arc<Opening>),
+    /// Changes to a table or source, for every scan of it.
+    Feed(ObjectId, ChangeBatch),
+    /// Rows that were there before the view, for one scan.
+    Load(ScanId, ChangeBatch),
+    /// Finishes these views, a stage at a time. None reads a view of its own stage or a later one.
+    Seal(Arc<[Vec<ObjectId>]>),
+}

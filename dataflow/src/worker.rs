@@ -1,0 +1,176 @@
+//! One worker thread's side of an epoch.
+//!
+//! Changes flow through the dataflows as they are fed. At the seal, views finish in dependency
+//! order: each worker hands its own share of a view's changes to the views that read it.
+//!
+//! A worker steps timely only while it has an epoch open. A quicker peer may send it rows first,
+//! and they wait in the channel until it has the state to process them against.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, TryRecvError};
+use frazil_planner::catalog::ObjectId;
+use frazil_types::{ChangeBatch, Epoch};
+use timely::dataflow::ProbeHandle;
+
+use crate::context::OpenEpoch;
+use crate::protocol::{Command, Opening, Outcomes, ScanId};
+use crate::render::Dataflow;
+
+pub(crate) struct Worker<'a> {
+    timely: &'a mut timely::worker::Worker,
+    open: OpenEpoch,
+    dataflows: BTreeMap<ObjectId, Dataflow>,
+    /// The scans of each object.
+    readers: HashMap<ObjectId, Vec<ScanId>>,
+    /// Dataflows that were stopped in this epoch, and hold their memory until they have drained.
+    ending: Vec<ProbeHandle<Epoch>>,
+    cache_budget: usize,
+    /// The size of each view's caches when it last finished an epoch.
+    cached: HashMap<ObjectId, usize>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(timely: &'a mut timely::worker::Worker, cache_budget: usize) -> Self {
+        Self {
+            timely,
+            open: OpenEpoch::default(),
+            dataflows: BTreeMap::new(),
+            readers: HashMap::new(),
+            ending: Vec::new(),
+            cache_budget,
+            cached: HashMap::new(),
+        }
+    }
+
+    /// Serves epochs until the server hangs up.
+    pub fn run(mut self, commands: &Receiver<Command>, outcomes: &Sender<Outcomes>) {
+        while let Ok(Command::Open(opening)) = commands.recv() {
+            let Some(outcome) = self.run_epoch(&opening, commands) else { break };
+            if outcomes.send(outcome).is_err() {
+                break;
+            }
+        }
+        // Peers may be gone already, so closing the inputs and draining might never end.
+        for dataflow in self.timely.installed_dataflows() {
+            self.timely.drop_dataflow(dataflow);
+        }
+    }
+
+    fn run_epoch(
+        &mut self,
+        opening: &Arc<Opening>,
+        commands: &Receiver<Command>,
+    ) -> Option<Outcomes> {
+        self.open.replace(Some(opening.clone()));
+        self.change_dataflows(opening);
+        loop {
+            match commands.try_recv() {
+                Ok(Command::Feed(object, changes)) => self.feed(opening, object, &changes),
+                Ok(Command::Load(scan, rows)) => {
+                    self.dataflows.get_mut(&scan.view)?.scans[scan.index]
+                        .send(opening.epoch, &rows);
+                }
+                Ok(Command::Seal(stages)) => {
+                    let outcomes = self.seal(opening, &stages);
+                    self.open.replace(None);
+                    return Some(outcomes);
+                }
+                Ok(Command::Open(_)) | Err(TryRecvError::Disconnected) => return None,
+                // Both a peer's message and the server's next command unpark this thread.
+                Err(TryRecvError::Empty) => {
+                    self.timely.step_or_park(None);
+                    continue;
+                }
+            }
+            self.timely.step();
+        }
+    }
+
+    fn change_dataflows(&mut self, opening: &Opening) {
+        for view in &opening.stop {
+            self.ending.extend(self.dataflows.remove(view).map(|dataflow| dataflow.probe));
+            self.cached.remove(view);
+            self.readers.remove(view);
+            self.readers.values_mut().for_each(|scans| scans.retain(|scan| scan.view != *view));
+        }
+        for (objects, is_new) in [(&opening.resume, false), (&opening.create, true)] {
+            for object in objects {
+                let Some(plan) = object.stream_plan() else { continue };
+                let dataflow = Dataflow::build(self.timely, &self.open, object, plan, is_new);
+                for (index, scan) in dataflow.scans.iter().enumerate() {
+                    self.readers
+                        .entry(scan.object)
+                        .or_default()
+                        .push(ScanId { view: object.id, index });
+                }
+                self.dataflows.insert(object.id, dataflow);
+            }
+        }
+    }
+
+    fn feed(&mut self, opening: &Opening, object: ObjectId, changes: &ChangeBatch) {
+        for scan in self.readers.get(&object).into_iter().flatten() {
+            let Some(dataflow) = self.dataflows.get_mut(&scan.view) else { continue };
+            let passed = match opening.gates.get(scan) {
+                Some(gate) => dataflow.context.attempt(|_| gate.filter(changes)),
+                None => Some(changes.clone()),
+            };
+            if let Some(changes) = passed {
+                dataflow.scans[scan.index].send(opening.epoch, &changes);
+            }
+        }
+    }
+
+    fn seal(&mut self, opening: &Opening, stages: &[Vec<ObjectId>]) -> Outcomes {
+        let mut outcomes = Outcomes::new();
+        for stage in stages {
+            let mut probes = Vec::new();
+            for view in stage {
+                if let Some(dataflow) = self.dataflows.get_mut(view) {
+                    dataflow.seal(opening.epoch);
+                    probes.push(dataflow.probe.clone());
+                }
+            }
+            self.timely.step_or_park_while(None, || {
+                probes.iter().any(|probe| probe.less_equal(&opening.epoch))
+            });
+
+            for &view in stage {
+                let Some(dataflow) = self.dataflows.get(&view) else { continue };
+                outcomes.insert(view, dataflow.context.take_outcome());
+                let sizes =
+                    dataflow.operators.iter().map(|operator| operator.borrow().cache_size());
+                self.cached.insert(view, sizes.sum());
+                let changes = dataflow.result.borrow_mut().take_changes();
+                changes.iter().for_each(|changes| self.feed(opening, view, changes));
+            }
+        }
+        let ending = std::mem::take(&mut self.ending);
+        self.timely.step_or_park_while(None, || ending.iter().any(|probe| !probe.done()));
+        self.evict();
+        outcomes
+    }
+
+    /// Empties the largest caches until the rest fit. Between epochs nothing in them is dirty.
+    fn evict(&mut self) {
+        while self.cached.values().sum::<usize>() > self.cache_budget {
+            let Some((view, size)) = self.cached.iter_mut().max_by_key(|(_, size)| **size) else {
+                return;
+            };
+            let operators =
+                self.dataflows.get(view).into_iter().flat_map(|dataflow| &dataflow.operators);
+            let Some(largest) = operators.max_by_key(|operator| operator.borrow().cache_size())
+            else {
+                return;
+            };
+            let before = largest.borrow().cache_size();
+            largest.borrow_mut().evict();
+            match before.saturating_sub(largest.borrow().cache_size()) {
+                0 => *size = 0,
+                freed => *size = size.saturating_sub(freed),
+            }
+        }
+    }
+}

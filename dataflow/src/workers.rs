@@ -1,0 +1,135 @@
+//! The server's handle on the worker threads.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use frazil_planner::catalog::ObjectId;
+use frazil_types::{ChangeBatch, Error, Result};
+use timely::communication::WorkerGuards;
+use timely::worker::ProgressMode;
+
+use crate::protocol::{Command, Opening, Outcomes, ScanId};
+use crate::worker::Worker;
+
+/// Batches that may wait for each worker. When they are full, feeding blocks.
+const QUEUED_BATCHES: usize = 4;
+
+pub struct Workers {
+    commands: Vec<Sender<Command>>,
+    outcomes: Receiver<Outcomes>,
+    /// After `commands`, since dropping it waits for the threads, which end when those close.
+    threads: WorkerGuards<()>,
+    /// What each running view or sink reads.
+    inputs: BTreeMap<ObjectId, Vec<ObjectId>>,
+    /// Objects that have changed in this epoch, and views that have had input of their own.
+    stirred: HashSet<ObjectId>,
+    next_worker: usize,
+}
+
+impl Workers {
+    /// `cache_memory` is for the caches of all operators together.
+    pub fn start(count: usize, cache_memory: usize) -> Result<Self> {
+        let (commands, inboxes): (Vec<_>, Vec<_>) =
+            (0..count).map(|_| bounded(QUEUED_BATCHES)).unzip();
+        let (report, outcomes) = bounded(count);
+        let mut config = timely::Config::process(count);
+        // A worker stops stepping once its own part of an epoch is done, so it must hold back
+        // nothing that its peers are waiting to hear.
+        config.worker = config.worker.progress_mode(ProgressMode::Eager);
+        let threads = timely::execute(config, move |timely| {
+            let inbox = &inboxes[timely.index()];
+            Worker::new(timely, cache_memory / count).run(inbox, &report);
+        })
+        .map_err(Error::internal)?;
+        Ok(Self {
+            commands,
+            outcomes,
+            threads,
+            inputs: BTreeMap::new(),
+            stirred: HashSet::new(),
+            next_worker: 0,
+        })
+    }
+
+    pub fn open(&mut self, opening: Opening) -> Result<()> {
+        for view in &opening.stop {
+            self.inputs.remove(view);
+        }
+        for object in opening.create.iter().chain(&opening.resume) {
+            self.inputs.insert(object.id, object.dependencies());
+            self.stirred.insert(object.id);
+        }
+        let opening = Arc::new(opening);
+        self.broadcast(|| Command::Open(opening.clone()))
+    }
+
+    /// Gives changes of a table or source to every view that reads it.
+    pub fn feed(&mut self, object: ObjectId, changes: ChangeBatch) -> Result<()> {
+        self.stirred.insert(object);
+        self.deal(Command::Feed(object, changes))
+    }
+
+    /// Gives one scan of a new view rows that were there before it.
+    pub fn load(&mut self, scan: ScanId, rows: ChangeBatch) -> Result<()> {
+        self.stirred.insert(scan.view);
+        self.deal(Command::Load(scan, rows))
+    }
+
+    /// Ends the epoch. Only views downstream of its input are advanced, and they are returned.
+    pub fn seal(&mut self) -> Result<BTreeMap<ObjectId, crate::ViewOutcome>> {
+        let stages: Arc<[_]> = self.stages().into();
+        self.broadcast(|| Command::Seal(stages.clone()))?;
+        let mut merged = Outcomes::new();
+        for _ in &self.commands {
+            for (view, outcome) in self.outcomes.recv().map_err(|_| worker_lost())? {
+                merged.entry(view).or_default().absorb(outcome);
+            }
+        }
+        Ok(merged)
+    }
+
+    /// The views to advance, each in a later stage than any of them that it reads.
+    fn stages(&mut self) -> Vec<Vec<ObjectId>> {
+        let stirred = std::mem::take(&mut self.stirred);
+        let (mut stages, mut stage_of) = (Vec::<Vec<_>>::new(), HashMap::new());
+        // A view's id is larger than those of its inputs, so they have been placed already.
+        for (view, inputs) in &self.inputs {
+            let after_inputs =
+                inputs.iter().filter_map(|input| stage_of.get(input)).max().map(|stage| stage + 1);
+            let has_input =
+                stirred.contains(view) || inputs.iter().any(|input| stirred.contains(input));
+            let Some(stage) = after_inputs.or(has_input.then_some(0)) else { continue };
+            stage_of.insert(*view, stage);
+            stages.resize_with(stages.len().max(stage + 1), Vec::new);
+            stages[stage].push(*view);
+        }
+        stages
+    }
+
+    fn deal(&mut self, command: Command) -> Result<()> {
+        self.next_worker = (self.next_worker + 1) % self.commands.len();
+        self.send(self.next_worker, command)
+    }
+
+    fn broadcast(&self, command: impl Fn() -> Command) -> Result<()> {
+        (0..self.commands.len()).try_for_each(|worker| self.send(worker, command()))
+    }
+
+    fn send(&self, worker: usize, command: Command) -> Result<()> {
+        self.commands[worker].send(command).map_err(|_| worker_lost())?;
+        self.threads.guards()[worker].thread().unpark();
+        Ok(())
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.commands.clear();
+        self.threads.guards().iter().for_each(|worker| worker.thread().unpark());
+    }
+}
+
+fn worker_lost() -> Error {
+    Error::internal("a dataflow worker has stopped")
+}
