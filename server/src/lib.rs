@@ -1,0 +1,13 @@
+//! The `frazil` server. A statement comes in through `wire`, is bound and run by a `session`, reads
+//! with `query`, and writes through the `engine`, which owns the epoch loop. `serve` starts them.
+
+pub mod cli;
+pub mod demo;
+mod engine;
+mod http;
+mod query;
+pub mod serve;
+mod session;
+mod wire;
+
+pub use engine::STACK_BYTES;

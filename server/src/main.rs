@@ -1,1 +1,47 @@
-fn main() {}
+//! The `frazil` binary.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::Parser;
+use frazil_server::cli::{Cli, Command};
+use frazil_server::{STACK_BYTES, demo, serve};
+use tracing_subscriber::EnvFilter;
+
+/// Batches are made on one thread and freed on another, which glibc's allocator does badly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("frazil: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let level = if matches!(command, Command::Demo(_)) { "warn" } else { "warn,frazil=info" };
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_env("FRAZIL_LOG").unwrap_or_else(|_| level.into()))
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+    let _failpoints = fail::FailScenario::setup();
+
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Serve(args) => serve::run(&args).await,
+            Command::Demo(args) => demo::run(args).await,
+        }
+    });
+    // All that was acknowledged is durable, so a query that is still running need not be awaited.
+    runtime.shutdown_background();
+    result
+}

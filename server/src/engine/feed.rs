@@ -1,0 +1,149 @@
+//! A thread that reads and decodes a source, and queues batches for the epoch loop.
+//!
+//! It outlives any fault of the source: it shows the error in the system tables, waits, and opens
+//! a new reader just after the last batch that it queued.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use frazil_connectors::{Offsets, Read, SourceBatch};
+use frazil_planner::catalog::{Object, ObjectId};
+use frazil_types::{BATCH_ROWS, Result};
+
+use super::{Shared, catch_panic};
+
+const QUEUED_BATCHES: usize = 8;
+/// How long a reader may wait before it checks whether it is still wanted.
+const PATIENCE: Duration = Duration::from_millis(200);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(5);
+
+/// Dropping it ends the thread.
+pub struct Feed {
+    events: Receiver<Event>,
+    _wanted: Sender<()>,
+}
+
+pub enum Event {
+    Batch(SourceBatch),
+    /// A replay is complete.
+    End,
+}
+
+/// What one round over the feeds has given.
+#[derive(Default)]
+pub struct Intake {
+    pub batches: usize,
+    pub bytes: usize,
+    /// Whether a batch was so full that more must be waiting in its source.
+    pub is_behind: bool,
+}
+
+impl Feed {
+    /// Reads `source` from `from`: up to `until`, or else for ever. Errors show against `owner`.
+    pub fn start(
+        shared: &Arc<Shared>,
+        source: &Arc<Object>,
+        owner: ObjectId,
+        from: Offsets,
+        until: Option<Offsets>,
+    ) -> Result<Self> {
+        let ((queue, events), (_wanted, wanted)) = (bounded(QUEUED_BATCHES), bounded(0));
+        let reader = Reader {
+            shared: shared.clone(),
+            source: source.clone(),
+            owner,
+            next: from,
+            until,
+            queue,
+            wanted,
+        };
+        super::spawn("source", move || reader.run())?;
+        Ok(Self { events, _wanted })
+    }
+
+    pub fn has_input(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    pub fn take(&self, intake: &mut Intake) -> Option<Event> {
+        let event = self.events.try_recv().ok()?;
+        intake.batches += 1;
+        if let Event::Batch(batch) = &event {
+            let rejected = batch.rejected.iter().filter_map(|message| message.payload.as_ref());
+            intake.bytes += batch.rows.memory_size() + rejected.map(Vec::len).sum::<usize>();
+            intake.is_behind |= batch.rows.len() >= BATCH_ROWS / 4;
+        }
+        Some(event)
+    }
+}
+
+struct Reader {
+    shared: Arc<Shared>,
+    source: Arc<Object>,
+    owner: ObjectId,
+    next: Offsets,
+    until: Option<Offsets>,
+    queue: Sender<Event>,
+    /// Carries nothing, and closes when the feed is dropped.
+    wanted: Receiver<()>,
+}
+
+impl Reader {
+    fn run(mut self) {
+        let mut delays = retry_delays();
+        loop {
+            let before = self.next.clone();
+            let Err(error) = catch_panic(|| self.read()) else { break };
+            self.shared.troubles.report(self.owner, &self.source.name, error);
+            self.shared.mailbox.ring();
+            if self.next != before {
+                delays = retry_delays();
+            }
+            if !self.is_wanted_after(delays.next().unwrap_or(LONGEST_RETRY_DELAY)) {
+                break;
+            }
+        }
+        self.shared.troubles.clear(self.owner);
+    }
+
+    fn read(&mut self) -> Result<()> {
+        let (source, _) = self.shared.connectors.source(&self.source)?;
+        let mut reader = match &self.until {
+            Some(until) => source.replay(&self.next, until)?,
+            None => source.follow(&self.next)?,
+        };
+        while self.is_wanted_after(Duration::ZERO) {
+            let read = reader.read(PATIENCE)?;
+            self.shared.troubles.clear(self.owner);
+            match read {
+                Read::Idle => {}
+                Read::Batch(batch) => {
+                    self.next.extend(batch.offsets.clone());
+                    self.send(Event::Batch(batch));
+                }
+                Read::End => {
+                    self.send(Event::End);
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&self, event: Event) {
+        if self.queue.send(event).is_ok() {
+            self.shared.mailbox.ring();
+        }
+    }
+
+    fn is_wanted_after(&self, wait: Duration) -> bool {
+        self.wanted.recv_timeout(wait) != Err(RecvTimeoutError::Disconnected)
+    }
+}
+
+pub fn retry_delays() -> impl Iterator<Item = Duration> {
+    let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200));
+    delays.with_max_delay(LONGEST_RETRY_DELAY).without_max_times().build()
+}

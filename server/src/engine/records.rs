@@ -1,0 +1,152 @@
+//! What the engine stores about itself: counters, the catalog, and each object's progress.
+//!
+//! A record is MessagePack with named fields, so the serde forms here are stored formats. A new
+//! field needs a default. Object 0, which no catalog object with state has, holds the shared ones.
+
+use std::sync::Arc;
+
+use frazil_connectors::Offsets;
+use frazil_dataflow::layout;
+use frazil_planner::catalog::{Catalog, Object, ObjectId};
+use frazil_planner::stream::PLAN_VERSION;
+use frazil_storage::{RunBuilder, StateId, StateView, Visit};
+use frazil_types::{Epoch, Error, Result, SqlState};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+const COUNTERS: StateId = StateId { object: 0, slot: 0 };
+/// Object id (big-endian `u32`) to the object.
+const CATALOG: StateId = StateId { object: 0, slot: 1 };
+pub const ICEBERG_POINTERS: StateId = StateId { object: 0, slot: 2 };
+
+#[derive(Serialize, Deserialize)]
+pub struct Counters {
+    pub epoch: Epoch,
+    pub next_object_id: u32,
+    pub next_row_id: i64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SourceProgress {
+    /// Where the source began. A new view reads from here.
+    pub start: Offsets,
+    pub offsets: Offsets,
+    pub rows_read: i64,
+    pub rows_rejected: i64,
+}
+
+/// Of a view, or of a sink, which is a view whose changes go to an outbox.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ViewProgress {
+    pub state: ViewState,
+    pub outbox: Option<OutboxProgress>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ViewState {
+    /// With an entry for each scan of its plan.
+    Loading(Vec<ScanLoad>),
+    Running,
+    Failed {
+        reason: String,
+    },
+}
+
+/// What a scan has still to read of the rows that were there before its view.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScanLoad {
+    /// The stored keys from `cursor` to `end`.
+    Stored {
+        cursor: Vec<u8>,
+        end: Vec<u8>,
+    },
+    /// A source's messages from `next` to `until`, where the view joined the source's own reader.
+    /// That reader must also reach `backlog`, the source's end when the view was created.
+    Source {
+        next: Offsets,
+        until: Offsets,
+        backlog: Offsets,
+    },
+    Done,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OutboxProgress {
+    pub incarnation: String,
+    /// Whether changes are discarded until the load has ended.
+    pub skips_existing_rows: bool,
+    /// The epoch in which the load ended. The first delivery must reach it.
+    pub loaded_in: Option<Epoch>,
+    pub pending_bytes: u64,
+    /// The last epoch delivered, and when that was.
+    pub delivered: Option<(Epoch, i64)>,
+}
+
+impl OutboxProgress {
+    pub fn first_undelivered(&self) -> Epoch {
+        self.delivered.map_or(0, |(epoch, _)| epoch) + 1
+    }
+}
+
+fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
+    rmp_serde::to_vec_named(record).map_err(Error::internal)
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    rmp_serde::from_slice(bytes).map_err(Error::corrupt)
+}
+
+pub fn read_counters(state: &StateView) -> Result<Counters> {
+    let fresh = Counters { epoch: 0, next_object_id: Catalog::FIRST_USER_ID.0, next_row_id: 0 };
+    state.get(&COUNTERS.key(&[]))?.map_or(Ok(fresh), |bytes| decode(&bytes))
+}
+
+pub fn write_counters(run: &mut RunBuilder, counters: &Counters) -> Result<()> {
+    run.put(&[&COUNTERS.key(&[])], &encode(counters)?);
+    Ok(())
+}
+
+pub fn read_catalog(state: &StateView) -> Result<Catalog> {
+    let mut catalog = Catalog::default();
+    state.scan(&CATALOG.range(), |_, bytes| {
+        let object: Object = decode(bytes)?;
+        if let Some(plan) = object.stream_plan().filter(|plan| plan.version != PLAN_VERSION) {
+            return Err(Error::corrupt(format!(
+                "\"{}\" has a plan of version {}",
+                object.name, plan.version
+            )));
+        }
+        catalog.insert(Arc::new(object)).map(|()| Visit::Next)
+    })?;
+    Ok(catalog)
+}
+
+/// The decoder limits nesting, so an object is read back now, and not first after a restart.
+pub fn encode_object(object: &Object) -> Result<Vec<u8>> {
+    let bytes = encode(object)?;
+    match rmp_serde::from_slice::<Object>(&bytes) {
+        Ok(_) => Ok(bytes),
+        Err(rmp_serde::decode::Error::DepthLimitExceeded) => {
+            let message =
+                format!("the definition of \"{}\" is nested too deeply to store", object.name);
+            Err(Error::new(SqlState::StatementTooComplex, message))
+        }
+        Err(other) => Err(Error::internal(other)),
+    }
+}
+
+/// `None` removes the object.
+pub fn write_object(run: &mut RunBuilder, id: ObjectId, encoded: Option<&[u8]>) {
+    run.write(&[&CATALOG.key(&id.0.to_be_bytes())], encoded);
+}
+
+pub fn read_progress<T: DeserializeOwned>(state: &StateView, id: ObjectId) -> Result<Option<T>> {
+    state.get(&layout::progress(id).key(&[]))?.map(|bytes| decode(&bytes)).transpose()
+}
+
+pub fn write_progress(run: &mut RunBuilder, id: ObjectId, progress: &impl Serialize) -> Result<()> {
+    run.put(&[&layout::progress(id).key(&[])], &encode(progress)?);
+    Ok(())
+}

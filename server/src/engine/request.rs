@@ -1,0 +1,110 @@
+//! How the rest of the server asks the epoch loop for a change, and learns that it is durable.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use frazil_connectors::{Delivery, Offsets};
+use frazil_planner::catalog::{Catalog, Object, ObjectId};
+use frazil_storage::Run;
+use frazil_types::{ChangeBatch, Error, Result, SqlState};
+use tokio::sync::oneshot;
+
+use super::records::OutboxProgress;
+
+pub enum Work {
+    Commit(Commit),
+    /// A sink has delivered this many bytes of its outbox.
+    Delivered {
+        sink: ObjectId,
+        delivery: Delivery,
+        bytes: u64,
+    },
+    /// The sender only wants to know when all before it is committed.
+    Nothing,
+    Stop,
+}
+
+/// A transaction that has passed its checks.
+pub struct Commit {
+    pub number: u64,
+    /// The catalog after it.
+    pub catalog: Arc<Catalog>,
+    pub catalog_changes: Vec<CatalogChange>,
+    /// Its writes to tables, and the same again as changes for the views.
+    pub runs: Vec<Arc<Run>>,
+    pub changes: Vec<(ObjectId, ChangeBatch)>,
+}
+
+pub enum CatalogChange {
+    Create { object: Arc<Object>, encoded: Vec<u8>, start: Start },
+    Drop(ObjectId),
+}
+
+/// What `CREATE` learned from outside, for the object to start with.
+pub enum Start {
+    Table,
+    Source(Offsets),
+    /// `backlogs` has the present end of each source that the view reads.
+    View {
+        backlogs: HashMap<ObjectId, Offsets>,
+        outbox: Option<OutboxProgress>,
+    },
+}
+
+pub struct Request {
+    pub work: Work,
+    pub committed: oneshot::Sender<()>,
+}
+
+pub struct Mailbox {
+    requests: Sender<Request>,
+    doorbell: Sender<()>,
+    failure: Arc<OnceLock<Error>>,
+}
+
+/// The loop's end of the mailbox.
+pub struct Inbox {
+    pub requests: Receiver<Request>,
+    /// Rings when there may be something to do, be it a request or a source's batch.
+    pub doorbell: Receiver<()>,
+}
+
+impl Mailbox {
+    pub fn new() -> (Self, Inbox) {
+        let ((send, requests), (ring, doorbell)) = (unbounded(), bounded(1));
+        (
+            Self { requests: send, doorbell: ring, failure: Arc::default() },
+            Inbox { requests, doorbell },
+        )
+    }
+
+    /// Queues the work at once. The future ends when its epoch is committed and can be read.
+    pub fn send(&self, work: Work) -> impl Future<Output = Result<()>> + use<> {
+        let (committed, outcome) = oneshot::channel();
+        // If the loop has ended, the request is dropped, and `outcome` tells.
+        let _ = self.requests.send(Request { work, committed });
+        self.ring();
+        let failure = self.failure.clone();
+        async move { outcome.await.map_err(|_| failure.get().cloned().unwrap_or_else(shutting_down)) }
+    }
+
+    pub fn ring(&self) {
+        // It is full if it is ringing already.
+        let _ = self.doorbell.try_send(());
+    }
+
+    pub fn fail(&self, error: Error) {
+        tracing::error!("no more writes until the server is restarted: {error}");
+        self.failure
+            .get_or_init(|| error.with_hint("Writes are refused until the server is restarted."));
+    }
+
+    pub fn failure(&self) -> Option<Error> {
+        self.failure.get().cloned()
+    }
+}
+
+pub fn shutting_down() -> Error {
+    Error::new(SqlState::AdminShutdown, "the server is shutting down")
+}

@@ -1,0 +1,53 @@
+//! One moment of the database: every table, view and offset at the same epoch.
+
+use std::sync::Arc;
+
+use frazil_planner::catalog::{Catalog, Object};
+use frazil_storage::StateView;
+use frazil_types::{Epoch, Error, Result, SqlState};
+
+use super::records::{self, SourceProgress, ViewProgress, ViewState};
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub epoch: Epoch,
+    /// The number of the last transaction in it. These count from 1 each time the server starts.
+    pub last_commit: u64,
+    pub catalog: Arc<Catalog>,
+    pub state: StateView,
+}
+
+impl Snapshot {
+    pub fn source_progress(&self, source: &Object) -> Result<SourceProgress> {
+        records::read_progress(&self.state, source.id)?.ok_or_else(|| not_committed(source))
+    }
+
+    /// For a view or a sink.
+    pub fn view_progress(&self, view: &Object) -> Result<ViewProgress> {
+        records::read_progress(&self.state, view.id)?.ok_or_else(|| not_committed(view))
+    }
+
+    /// Succeeds if the rows of a view equal its query.
+    pub fn check_current(&self, view: &Object) -> Result<()> {
+        match self.view_progress(view)?.state {
+            ViewState::Running => Ok(()),
+            ViewState::Loading(_) => Err(not_ready(view, "is still loading")
+                .with_hint("frazil.views shows when it is ready.")),
+            ViewState::Failed { reason } => Err(failed(view, &reason)),
+        }
+    }
+}
+
+pub fn failed(view: &Object, reason: &str) -> Error {
+    not_ready(view, "has failed").with_detail(reason).with_hint("Drop it, and create it again.")
+}
+
+fn not_committed(object: &Object) -> Error {
+    not_ready(object, "cannot be read in the transaction that creates it")
+        .with_hint("COMMIT first.")
+}
+
+fn not_ready(object: &Object, why: &str) -> Error {
+    let message = format!("{} \"{}\" {why}", object.kind.noun(), object.name);
+    Error::new(SqlState::ObjectNotInPrerequisiteState, message)
+}
