@@ -28,7 +28,7 @@ pub enum Action {
     Create { tag: &'static str, object: Option<NewObject> },
     /// All that goes, dependants included, each before what it depends on.
     Drop { tag: &'static str, objects: Vec<ObjectId> },
-    Begin { read_only: bool },
+    Begin { read_only: Option<bool> },
     Commit,
     Rollback,
     /// `SET`, or `RESET` if there is no value. The name is in lower case; `TIME ZONE` is "timezone".

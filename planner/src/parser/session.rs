@@ -70,7 +70,7 @@ impl Cursor<'_> {
     /// Every transaction is serializable, which meets any isolation level that is asked for.
     fn begin(&mut self) -> Result<Action> {
         let access = self.transaction_modes()?.into_iter().rfind(|(name, _)| *name == READ_ONLY);
-        Ok(Action::Begin { read_only: access == Some((READ_ONLY, "on")) })
+        Ok(Action::Begin { read_only: access.map(|(_, value)| value == "on") })
     }
 
     fn transaction_modes(&mut self) -> Result<Vec<Mode>> {
