@@ -1,0 +1,128 @@
+//! One client's state between statements: its transaction, settings and prepared statements.
+//!
+//! A statement is first bound into a [`Prepared`], then run by [`Session::execute`]. The caller
+//! marks the end of an implicit transaction with [`Session::sync`], and reports every error to
+//! [`Session::fail`]. Nothing here knows the wire protocol.
+
+mod cursor;
+mod execute;
+mod interrupt;
+mod prepared;
+mod settings;
+mod transaction;
+mod write;
+
+use std::collections::HashMap;
+
+use frazil_types::{Datum, Error, Notice, Result, TimeZone};
+
+pub use self::cursor::Cursor;
+pub use self::execute::Outcome;
+pub use self::interrupt::Canceller;
+use self::interrupt::Interrupt;
+pub use self::prepared::Prepared;
+use self::settings::Settings;
+use self::transaction::Block;
+pub use self::transaction::Status;
+use crate::engine::Engine;
+use crate::query::QueryRunner;
+
+pub struct Session {
+    engine: Engine,
+    runner: QueryRunner,
+    user: String,
+    settings: Settings,
+    block: Block,
+    /// The unnamed statement is under "".
+    statements: HashMap<String, Prepared>,
+    interrupt: Interrupt,
+    remarks: Vec<Remark>,
+}
+
+/// What a statement tells the client without failing.
+pub enum Remark {
+    Notice(Notice),
+    Warning(Error),
+}
+
+impl Session {
+    pub fn new(engine: Engine, runner: QueryRunner, user: &str) -> Self {
+        Self {
+            engine,
+            runner,
+            user: user.to_owned(),
+            settings: Settings::new(user),
+            block: Block::default(),
+            statements: HashMap::new(),
+            interrupt: Interrupt::new(),
+            remarks: Vec::new(),
+        }
+    }
+
+    /// Runs statements as one implicit transaction, and gives the rows of the last.
+    pub async fn run_script(&mut self, sql: &str) -> Result<Vec<Vec<Datum>>> {
+        let rows = self.run_statements(sql).await;
+        self.remarks.clear();
+        rows.inspect_err(|_| self.fail())
+    }
+
+    async fn run_statements(&mut self, sql: &str) -> Result<Vec<Vec<Datum>>> {
+        let mut rows = Vec::new();
+        let mut statements = frazil_planner::parse(sql)?.into_iter().peekable();
+        while let Some(statement) = statements.next() {
+            rows.clear();
+            let prepared = self.prepare_once(statement)?;
+            let outcome = self.execute(prepared, Vec::new(), statements.peek().is_none()).await?;
+            let Outcome::Rows(mut cursor) = outcome else { continue };
+            while let Some(batch) = self.fetch(&mut cursor, usize::MAX).await? {
+                for row in 0..batch.len() {
+                    let cells = batch.columns().iter().zip(cursor.columns());
+                    let cells =
+                        cells.map(|(array, column)| Datum::from_array(array, row, &column.ty));
+                    rows.push(cells.collect::<Result<_>>()?);
+                }
+            }
+        }
+        self.sync().await?;
+        Ok(rows)
+    }
+
+    /// Gives a setting the value that it starts with, and that `RESET` goes back to.
+    pub fn configure(&mut self, name: &str, value: &str) -> Result<()> {
+        self.settings.configure(name, value)
+    }
+
+    /// The settings that clients track and that changed since the last call: at first, all.
+    pub fn take_changed_settings(&mut self) -> Vec<(&'static str, String)> {
+        self.settings.take_changes()
+    }
+
+    pub fn time_zone(&self) -> &TimeZone {
+        &self.settings.current().time_zone
+    }
+
+    pub fn take_remarks(&mut self) -> Vec<Remark> {
+        std::mem::take(&mut self.remarks)
+    }
+
+    pub fn canceller(&self) -> Canceller {
+        self.interrupt.canceller()
+    }
+
+    /// Drops a cancel that came while the session was idle, so that it stops no later statement.
+    pub fn forget_cancel(&mut self) {
+        self.interrupt.forget_cancel();
+    }
+
+    fn notify(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        if self.settings.current().sends_notices {
+            self.remarks.extend(notices.into_iter().map(Remark::Notice));
+        }
+    }
+
+    fn warn(&mut self, warning: Error) {
+        if self.settings.current().sends_warnings {
+            self.remarks.push(Remark::Warning(warning));
+        }
+    }
+}

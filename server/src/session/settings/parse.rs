@@ -1,0 +1,108 @@
+//! The kinds of value that settings take, read and written by Postgres's rules.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use frazil_types::{Datum, Error, Result, SqlState, SqlType, TimeZone};
+
+/// Units of time in milliseconds, largest first.
+const UNITS: [(&str, u32); 5] =
+    [("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000), ("ms", 1)];
+
+/// The text given for a setting.
+#[derive(Clone, Copy)]
+pub struct Given<'a> {
+    pub name: &'static str,
+    pub text: &'a str,
+}
+
+impl<'a> Given<'a> {
+    pub fn boolean(self) -> Result<bool> {
+        match Datum::parse(self.text, &SqlType::Bool, &TimeZone::utc()) {
+            Ok(Datum::Bool(value)) => Ok(value),
+            _ => Err(refusal(format!("parameter \"{}\" requires a Boolean value", self.name))),
+        }
+    }
+
+    pub fn integer(self, range: RangeInclusive<i32>) -> Result<i32> {
+        let value = self.text.trim().parse().map_err(|_| self.invalid())?;
+        self.check_range(value, range, "")
+    }
+
+    /// A number of milliseconds, or of the unit that follows it.
+    pub fn duration(self) -> Result<Duration> {
+        let text = self.text.trim();
+        let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+        let number: f64 = number.trim_end().parse().map_err(|_| self.invalid())?;
+        let scale = match (unit, UNITS.iter().find(|(name, _)| *name == unit)) {
+            ("", _) => 1.0,
+            ("us", _) => 0.001,
+            (_, Some(&(_, scale))) => f64::from(scale),
+            (_, None) => {
+                let hint =
+                    r#"Valid units for this parameter are "us", "ms", "s", "min", "h", and "d"."#;
+                return Err(self.invalid().with_hint(hint));
+            }
+        };
+        let millis = (number * scale).round_ties_even();
+        if !(f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&millis) {
+            return Err(self.invalid().with_hint("Value exceeds integer range."));
+        }
+        let millis = self.check_range(millis as i32, 0..=i32::MAX, " ms")?;
+        Ok(Duration::from_millis(millis.unsigned_abs().into()))
+    }
+
+    pub fn choice(self, choices: &[&'static str]) -> Result<&'static str> {
+        let found = choices.iter().find(|choice| choice.eq_ignore_ascii_case(self.text));
+        found.copied().ok_or_else(|| {
+            self.invalid().with_hint(format!("Available values: {}.", choices.join(", ")))
+        })
+    }
+
+    pub fn list(self) -> impl Iterator<Item = &'a str> {
+        self.text.split(',').map(str::trim)
+    }
+
+    /// For a setting of which Frazil honours one value, `ours`: gives it if that is what was meant.
+    pub fn honour_if(self, is_ours: bool, ours: &str) -> Result<String> {
+        if is_ours { Ok(ours.to_owned()) } else { Err(self.unsupported(ours)) }
+    }
+
+    pub fn unsupported(self, ours: &str) -> Error {
+        Error::unsupported(format_args!("value \"{}\" for parameter \"{}\"", self.text, self.name))
+            .with_hint(format!("Use \"{ours}\"."))
+    }
+
+    pub fn invalid(self) -> Error {
+        refusal(format!("invalid value for parameter \"{}\": \"{}\"", self.name, self.text))
+    }
+
+    fn check_range(self, value: i32, range: RangeInclusive<i32>, unit: &str) -> Result<i32> {
+        if range.contains(&value) {
+            return Ok(value);
+        }
+        let (name, least, most) = (self.name, range.start(), range.end());
+        Err(refusal(format!(
+            "{value}{unit} is outside the valid range for parameter \"{name}\" \
+             ({least}{unit} .. {most}{unit})"
+        )))
+    }
+}
+
+pub fn show_bool(value: bool) -> String {
+    if value { "on" } else { "off" }.to_owned()
+}
+
+/// In the largest unit that gives a whole number.
+pub fn show_duration(duration: Duration) -> String {
+    let millis = duration.as_millis();
+    let mut units = UNITS.iter().map(|&(unit, scale)| (unit, u128::from(scale)));
+    match units.find(|&(_, scale)| millis > 0 && millis.is_multiple_of(scale)) {
+        Some((unit, scale)) => format!("{}{unit}", millis / scale),
+        None => "0".to_owned(),
+    }
+}
+
+fn refusal(message: String) -> Error {
+    Error::new(SqlState::InvalidParameterValue, message)
+}

@@ -1,0 +1,172 @@
+//! The loop that answers a client's messages, and the simple query protocol.
+//!
+//! An exchange ends with ReadyForQuery: after a Query, or after the Sync that closes a run of
+//! extended-protocol messages. An error in such a run skips the rest of it.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
+
+use frazil_dataflow::panic_error;
+use futures::FutureExt;
+use pgwire::messages::data::MESSAGE_TYPE_BYTE_DATA_ROW;
+use pgwire::messages::response::{
+    CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus,
+};
+
+use super::Failure;
+use super::extended::Portal;
+use super::format::{Formats, RowEncoder};
+use super::reply::Severity;
+use super::request::{Frame, Request};
+use super::socket::Socket;
+use crate::session::{Cursor, Outcome, Remark, Session, Status};
+
+pub struct Connection<'a> {
+    pub socket: &'a mut Socket,
+    pub session: Session,
+    /// They last until their transaction block ends. The unnamed one is under "".
+    pub portals: HashMap<String, Portal>,
+}
+
+impl<'a> Connection<'a> {
+    pub fn new(socket: &'a mut Socket, session: Session) -> Self {
+        Self { socket, session, portals: HashMap::new() }
+    }
+
+    /// Serves the client until the connection ends, and says why it did.
+    pub async fn run(mut self) -> Failure {
+        let Err(end) = self.serve().await;
+        end
+    }
+
+    async fn serve(&mut self) -> Result<Infallible, Failure> {
+        self.send_ready().await?;
+        let mut is_skipping = false;
+        loop {
+            let was_idle = !self.socket.has_input();
+            let frame = Frame::read(self.socket).await?;
+            if was_idle {
+                self.session.forget_cancel();
+            }
+            if is_skipping && !frame.is_sync() {
+                continue;
+            }
+            let ends_exchange = frame.ends_exchange();
+            let succeeded = self.answer_or_report(frame).await?;
+            is_skipping = !succeeded && !ends_exchange;
+            if ends_exchange {
+                self.send_ready().await?;
+            } else if self.socket.is_full() {
+                self.socket.flush().await?;
+            }
+        }
+    }
+
+    /// Tells whether the message was answered with no error.
+    async fn answer_or_report(&mut self, frame: Frame) -> Result<bool, Failure> {
+        let block = self.session.block_number();
+        let answer = AssertUnwindSafe(self.answer(frame)).catch_unwind().await;
+        let succeeded = match answer.unwrap_or_else(|panic| Err(panic_error(&*panic).into())) {
+            Ok(()) => true,
+            Err(Failure::Error(error)) => {
+                self.session.fail();
+                self.send_remarks()?;
+                self.socket.send_report(Severity::Error, &error)?;
+                false
+            }
+            Err(end) => return Err(end),
+        };
+        if self.session.block_number() != block {
+            self.portals.clear();
+        }
+        Ok(succeeded)
+    }
+
+    async fn answer(&mut self, frame: Frame) -> Result<(), Failure> {
+        match frame.decode()? {
+            Request::Query(message) => self.query(&message.query).await,
+            Request::Parse(message) => self.parse(message),
+            Request::Bind(message) => self.bind(message),
+            Request::Describe(message) => self.describe(message),
+            Request::Execute(message) => self.execute(message).await,
+            Request::Close(message) => self.close(message),
+            Request::Flush => Ok(self.socket.flush().await?),
+            Request::Sync => Ok(self.session.sync().await?),
+            Request::Ignored => Ok(()),
+        }
+    }
+
+    async fn query(&mut self, sql: &str) -> Result<(), Failure> {
+        self.session.close_statement("");
+        self.portals.remove("");
+        let mut statements = frazil_planner::parse(sql)?.into_iter().peekable();
+        if statements.peek().is_none() {
+            self.session.sync().await?;
+            return self.socket.send(EmptyQueryResponse::new());
+        }
+        while let Some(statement) = statements.next() {
+            let is_last = statements.peek().is_none();
+            let prepared = self.session.prepare_once(statement)?;
+            let outcome = self.session.execute(prepared, Vec::new(), is_last).await?;
+            self.send_remarks()?;
+            let tag = match outcome {
+                Outcome::Empty => continue,
+                Outcome::Done(tag) => tag,
+                Outcome::Rows(mut cursor) => {
+                    let formats = Formats::default();
+                    self.socket.send_columns(Some(cursor.columns()), &formats)?;
+                    let count = self.send_rows(&mut cursor, &formats, usize::MAX).await?;
+                    cursor.tag(count)
+                }
+            };
+            // The last tag tells the client that all went well, so the commit comes first.
+            if is_last {
+                self.session.sync().await?;
+            }
+            self.socket.send(CommandComplete::new(tag))?;
+        }
+        Ok(())
+    }
+
+    /// Sends rows as they come, up to `limit`, and gives their number.
+    pub async fn send_rows(
+        &mut self,
+        cursor: &mut Cursor,
+        formats: &Formats,
+        limit: usize,
+    ) -> Result<usize, Failure> {
+        let mut encoder = RowEncoder::new(formats, self.session.time_zone().clone());
+        let mut count = 0;
+        while count < limit
+            && let Some(batch) = self.session.fetch(cursor, limit - count).await?
+        {
+            for row in 0..batch.len() {
+                let body = encoder.encode(cursor.columns(), &batch, row)?;
+                self.socket.send_body(MESSAGE_TYPE_BYTE_DATA_ROW, body)?;
+                if self.socket.is_full() {
+                    self.socket.flush().await?;
+                }
+            }
+            count += batch.len();
+        }
+        Ok(count)
+    }
+
+    pub fn send_remarks(&mut self) -> Result<(), Failure> {
+        self.session.take_remarks().iter().try_for_each(|remark| match remark {
+            Remark::Notice(notice) => self.socket.send_notice(notice),
+            Remark::Warning(warning) => self.socket.send_report(Severity::Warning, warning),
+        })
+    }
+
+    async fn send_ready(&mut self) -> Result<(), Failure> {
+        self.socket.send_changed_settings(&mut self.session)?;
+        self.socket.send(ReadyForQuery::new(match self.session.status() {
+            Status::Implicit => TransactionStatus::Idle,
+            Status::Explicit => TransactionStatus::Transaction,
+            Status::Failed => TransactionStatus::Error,
+        }))?;
+        Ok(self.socket.flush().await?)
+    }
+}

@@ -1,0 +1,97 @@
+//! The Postgres wire protocol, versions 3.0 and 3.2, on pgwire's message types.
+//!
+//! Each connection is one task: `startup.rs` admits it, then `connection.rs` answers its messages
+//! in order. What a statement means is the business of [`crate::session`].
+
+mod cancel;
+mod connection;
+mod extended;
+mod format;
+mod reply;
+mod request;
+mod socket;
+mod startup;
+
+use std::io;
+use std::time::Duration;
+
+use frazil_types::{Error, SqlState};
+use pgwire::error::PgWireError;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+
+use self::cancel::CancelKeys;
+use self::connection::Connection;
+use self::reply::Severity;
+use self::socket::Socket;
+use crate::engine::Engine;
+use crate::query::QueryRunner;
+
+/// Why a message got no ordinary answer.
+enum Failure {
+    /// The client is told, and may go on.
+    Error(Error),
+    /// The client is told, and the connection ends.
+    Fatal(Error),
+    /// There is no one to tell.
+    Closed,
+}
+
+impl Failure {
+    fn malformed(message: impl Into<String>) -> Self {
+        Self::Fatal(Error::new(SqlState::ProtocolViolation, message))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(_: io::Error) -> Self {
+        Self::Closed
+    }
+}
+
+impl From<PgWireError> for Failure {
+    fn from(error: PgWireError) -> Self {
+        let message = "invalid message format";
+        Self::Fatal(Error::new(SqlState::ProtocolViolation, message).with_detail(error.to_string()))
+    }
+}
+
+/// Serves clients for ever. Dropping the future closes their connections.
+pub async fn serve(listener: TcpListener, engine: Engine, runner: QueryRunner) {
+    let keys = CancelKeys::default();
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => {
+                    connections.spawn(attend(stream, engine.clone(), runner.clone(), keys.clone()));
+                }
+                Err(error) => {
+                    // Most likely out of file descriptors, which only time mends.
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            },
+        }
+    }
+}
+
+async fn attend(stream: TcpStream, engine: Engine, runner: QueryRunner, keys: CancelKeys) {
+    let Ok(mut socket) = Socket::new(stream) else { return };
+    let end = match startup::admit(&mut socket, engine, runner, &keys).await {
+        Ok((session, _registration)) => Connection::new(&mut socket, session).run().await,
+        Err(failure) => failure,
+    };
+    if let Failure::Error(error) | Failure::Fatal(error) = end
+        && socket.send_report(Severity::Fatal, &error).is_ok()
+    {
+        socket.close().await;
+    }
+}

@@ -1,0 +1,118 @@
+//! A connection's bytes, cut into messages one way and gathered into few writes the other.
+//!
+//! A message is a tag byte, a big-endian `u32` length that counts itself, and a body. Startup
+//! packets have no tag. Memory is taken as bytes arrive, never on the word of a length.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, BytesMut};
+use frazil_types::{Error, SqlState};
+use pgwire::messages::Message;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::Failure;
+
+const READ_BYTES: usize = 8 << 10;
+/// A long reply is written whenever this much of it is ready.
+const WRITE_BYTES: usize = 64 << 10;
+/// A buffer that one large message grew beyond this is given back.
+const KEPT_BYTES: usize = 4 * WRITE_BYTES;
+const LINGER: Duration = Duration::from_secs(1);
+
+pub struct Socket {
+    stream: TcpStream,
+    input: BytesMut,
+    output: BytesMut,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, input: BytesMut::new(), output: BytesMut::new() })
+    }
+
+    /// Whether the client has sent bytes that are not yet taken.
+    pub fn has_input(&self) -> bool {
+        !self.input.is_empty()
+    }
+
+    /// The tag of the next message, which stays unread.
+    pub async fn peek_tag(&mut self) -> io::Result<u8> {
+        self.fill(1).await?;
+        Ok(self.input[0])
+    }
+
+    /// The body of the next message, whose header has `tag_bytes` before the length.
+    pub async fn read_body(&mut self, tag_bytes: usize, limit: usize) -> Result<BytesMut, Failure> {
+        self.fill(tag_bytes + 4).await?;
+        self.input.advance(tag_bytes);
+        let length = self.input.get_u32() as usize;
+        let body =
+            length.checked_sub(4).ok_or_else(|| Failure::malformed("invalid message length"))?;
+        if length > limit {
+            let detail = format!("The message has {length} bytes, and the limit is {limit}.");
+            let error = Error::new(SqlState::ProtocolViolation, "invalid message length");
+            return Err(Failure::Fatal(error.with_detail(detail)));
+        }
+        self.fill(body).await?;
+        let body = self.input.split_to(body);
+        if body.len() > KEPT_BYTES {
+            self.input = BytesMut::from(&self.input[..]);
+        }
+        Ok(body)
+    }
+
+    /// Never waits for the client while holding a reply that it may be waiting for.
+    async fn fill(&mut self, bytes: usize) -> io::Result<()> {
+        while self.input.len() < bytes {
+            self.flush().await?;
+            self.input.reserve(READ_BYTES);
+            if self.stream.read_buf(&mut self.input).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues a message, whole or not at all.
+    pub fn send(&mut self, message: impl Message) -> Result<(), Failure> {
+        let start = self.output.len();
+        Ok(message.encode(&mut self.output).inspect_err(|_| self.output.truncate(start))?)
+    }
+
+    /// Queues a message whose body is already encoded.
+    pub fn send_body(&mut self, tag: u8, body: &[u8]) -> Result<(), Error> {
+        let length = i32::try_from(body.len() + 4)
+            .map_err(|_| Error::new(SqlState::ProgramLimitExceeded, "a message exceeds 2 GiB"))?;
+        self.output.put_u8(tag);
+        self.output.put_i32(length);
+        self.output.put_slice(body);
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.output.len() >= WRITE_BYTES
+    }
+
+    pub async fn flush(&mut self) -> io::Result<()> {
+        self.stream.write_all(&self.output).await?;
+        self.output.clear();
+        if self.output.capacity() > KEPT_BYTES {
+            self.output = BytesMut::new();
+        }
+        Ok(())
+    }
+
+    /// Sends what is queued, then discards input for a moment: closing a socket with unread bytes
+    /// resets it, and the client could lose the last message.
+    pub async fn close(mut self) {
+        let goodbye = async {
+            self.flush().await?;
+            self.stream.shutdown().await?;
+            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
+        };
+        let _ = tokio::time::timeout(LINGER, goodbye).await;
+    }
+}
