@@ -88,7 +88,7 @@ def test_health_and_metrics(frazil):
     before = metrics()
     frazil.execute(COUNTED)
     assert before and all(name.startswith("frazil_") for name in metrics())
-    assert metrics()["frazil_epoch"] > before["frazil_epoch"]
+    assert metrics()["frazil_epochs_total"] > before["frazil_epochs_total"]
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=lambda how: how.name)
