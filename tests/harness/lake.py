@@ -149,13 +149,17 @@ class SeaweedFS:
                 timeout=120,
             )
             process.wait_until(lambda: http_get(f"{server.catalog_uri}/v1/namespaces")[0] == 200)
-            # A new SeaweedFS holds up writes for 15 seconds, which a sink would call an outage.
-            with server.s3().open_output_stream("files/ready") as ready:
-                ready.write(b"ready")
+            server._await_first_write()
             yield server
         for port in ports.values():
             for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
                 leftover.unlink()
+
+    def _await_first_write(self) -> None:
+        """A new SeaweedFS holds up writes for 15 seconds, which a sink would take for an outage."""
+        catalog, rows = self.lake().catalog(), pyarrow.table({"ready": [True]})
+        catalog.create_namespace("startup")
+        catalog.create_table("startup.ready", rows.schema).append(rows)
 
     def s3(self) -> S3FileSystem:
         return S3FileSystem(
