@@ -34,9 +34,7 @@ class Postgres(Database):
                 launch |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
             initdb = [programs / "initdb", "--pgdata=data", "--username=postgres", "--auth=trust"]
-            # Like Frazil, this locale sorts text by bytes and knows Unicode's letter case.
-            initdb += ["--locale=C", "--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
-            initdb += ["--encoding=UTF8", "--no-sync"]
+            initdb += ["--encoding=UTF8", "--locale=C", "--no-sync"]
             subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **launch)
 
             command = [programs / "postgres", "-D", "data", "-h", HOST, "-p", port]
