@@ -5,10 +5,11 @@
 //! [`Relation::Join`] whose right side may use columns of the left, and decorrelation then removes
 //! those uses.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use frazil_functions::AggregateFunction;
-use frazil_types::SqlType;
+use frazil_functions::{AggregateFunction, ExprKind};
+use frazil_types::{Datum, Result, SqlType};
 
 use crate::catalog::Object;
 
@@ -22,8 +23,12 @@ pub struct ColumnIds(u32);
 
 impl ColumnIds {
     pub fn fresh(&mut self, ty: SqlType) -> Field {
+        Field { id: self.fresh_id(), ty }
+    }
+
+    pub fn fresh_id(&mut self) -> ColumnId {
         self.0 += 1;
-        Field { id: ColumnId(self.0), ty }
+        ColumnId(self.0)
     }
 }
 
@@ -34,32 +39,91 @@ pub struct Field {
     pub ty: SqlType,
 }
 
+impl Field {
+    /// The expression that reads this column.
+    pub fn scalar(&self) -> Scalar {
+        Scalar::column(self.id, self.ty.clone())
+    }
+}
+
 pub type Scalar = frazil_functions::Expr<ColumnId>;
+
+pub type ColumnSet = BTreeSet<ColumnId>;
 
 #[derive(Clone, Debug)]
 pub enum Relation {
     /// Some columns of a table, source or view, each with its position there.
-    Scan { object: Arc<Object>, columns: Vec<(Field, usize)> },
+    Scan {
+        object: Arc<Object>,
+        columns: Vec<(Field, usize)>,
+    },
     /// Rows of expressions that use no input. One row of no fields is a `SELECT` without `FROM`.
-    Values { fields: Vec<Field>, rows: Vec<Vec<Scalar>> },
+    Values {
+        fields: Vec<Field>,
+        rows: Vec<Vec<Scalar>>,
+    },
     /// `generate_series(start, stop, step)` over integers, numerics or timestamps.
-    Series { field: Field, start: Scalar, stop: Scalar, step: Scalar },
+    Series {
+        field: Field,
+        start: Scalar,
+        stop: Scalar,
+        step: Scalar,
+    },
+    /// Each input row beside each value of its own series. Only decorrelation makes one.
+    LateralSeries {
+        input: Box<Relation>,
+        field: Field,
+        start: Scalar,
+        stop: Scalar,
+        step: Scalar,
+    },
     /// The input's columns, then new ones, each computed from the input's alone.
-    Map { input: Box<Relation>, columns: Vec<(ColumnId, Scalar)> },
+    Map {
+        input: Box<Relation>,
+        columns: Vec<(ColumnId, Scalar)>,
+    },
     /// Only these of the input's columns, in this order. None appears twice.
-    Project { input: Box<Relation>, columns: Vec<ColumnId> },
-    Filter { input: Box<Relation>, predicate: Scalar },
-    Join { kind: JoinKind, left: Box<Relation>, right: Box<Relation>, on: Scalar },
+    Project {
+        input: Box<Relation>,
+        columns: Vec<ColumnId>,
+    },
+    Filter {
+        input: Box<Relation>,
+        predicate: Scalar,
+    },
+    Join {
+        kind: JoinKind,
+        left: Box<Relation>,
+        right: Box<Relation>,
+        on: Scalar,
+    },
     /// The `group` columns, which keep their ids, then one for each call. With no `group` there
     /// is one row even for no input. With no calls it is `DISTINCT`.
-    Aggregate { input: Box<Relation>, group: Vec<ColumnId>, calls: Vec<AggregateCall> },
+    Aggregate {
+        input: Box<Relation>,
+        group: Vec<ColumnId>,
+        calls: Vec<AggregateCall>,
+    },
     /// `UNION ALL`. Each input gives the types of `fields`, in order.
-    Union { fields: Vec<Field>, inputs: Vec<Relation> },
+    Union {
+        fields: Vec<Field>,
+        inputs: Vec<Relation>,
+    },
     /// The rows in `order`, from `offset`, and at most `limit` of them (`bigint`; NULL for no bound).
     /// The order holds through `Map` and `Project` above it.
-    Order { input: Box<Relation>, order: Vec<SortKey>, offset: Option<Scalar>, limit: Option<Scalar> },
+    Order {
+        input: Box<Relation>,
+        order: Vec<SortKey>,
+        offset: Option<Scalar>,
+        limit: Option<Scalar>,
+    },
     /// The input's columns, then the row's number, from 1, in its partition.
-    RowNumber { input: Box<Relation>, partition: Vec<ColumnId>, order: Vec<SortKey>, number: ColumnId },
+    RowNumber {
+        input: Box<Relation>,
+        partition: Vec<ColumnId>,
+        order: Vec<SortKey>,
+        number: ColumnId,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,4 +158,166 @@ pub struct SortKey {
     pub column: ColumnId,
     pub descending: bool,
     pub nulls_first: bool,
+}
+
+impl JoinKind {
+    /// Whether the right side's columns are in the output.
+    pub fn keeps_right(&self) -> bool {
+        !matches!(self, Self::Semi | Self::Anti | Self::Mark(_))
+    }
+}
+
+/// The columns that an expression reads.
+pub fn columns_of(scalar: &Scalar) -> ColumnSet {
+    let mut columns = ColumnSet::new();
+    scalar.visit_columns(&mut |id| {
+        columns.insert(*id);
+    });
+    columns
+}
+
+/// Whether an expression is the literal `true`.
+pub fn is_true(scalar: &Scalar) -> bool {
+    matches!(scalar.kind, ExprKind::Literal(Datum::Bool(true)))
+}
+
+/// Constructors. Each leaves out a node that would do nothing.
+impl Relation {
+    /// One row of no columns.
+    pub fn unit() -> Self {
+        Self::Values { fields: Vec::new(), rows: vec![Vec::new()] }
+    }
+
+    #[must_use]
+    pub fn filter(self, predicate: Scalar) -> Self {
+        if is_true(&predicate) { self } else { Self::Filter { input: Box::new(self), predicate } }
+    }
+
+    #[must_use]
+    pub fn map(self, columns: Vec<(ColumnId, Scalar)>) -> Self {
+        if columns.is_empty() { self } else { Self::Map { input: Box::new(self), columns } }
+    }
+
+    #[must_use]
+    pub fn project(self, columns: Vec<ColumnId>) -> Self {
+        match self {
+            Self::Project { input, .. } => input.project(columns),
+            same if same.column_ids() == columns => same,
+            other => Self::Project { input: Box::new(other), columns },
+        }
+    }
+
+    #[must_use]
+    pub fn join(self, kind: JoinKind, right: Self, on: Scalar) -> Self {
+        Self::Join { kind, left: Box::new(self), right: Box::new(right), on }
+    }
+}
+
+/// The `inputs` and `scalars` of a node, for either kind of borrow.
+macro_rules! parts {
+    ($inputs:ident, $scalars:ident, $iter:ident, $($mutable:tt)?) => {
+        pub fn $inputs(&$($mutable)? self) -> Vec<&$($mutable)? Self> {
+            match self {
+                Self::Scan { .. } | Self::Values { .. } | Self::Series { .. } => Vec::new(),
+                Self::LateralSeries { input, .. }
+                | Self::Map { input, .. }
+                | Self::Project { input, .. }
+                | Self::Filter { input, .. }
+                | Self::Aggregate { input, .. }
+                | Self::Order { input, .. }
+                | Self::RowNumber { input, .. } => vec![input],
+                Self::Join { left, right, .. } => vec![left, right],
+                Self::Union { inputs, .. } => inputs.$iter().collect(),
+            }
+        }
+
+        /// The expressions of this node alone.
+        pub fn $scalars(&$($mutable)? self) -> Vec<&$($mutable)? Scalar> {
+            match self {
+                Self::Values { rows, .. } => rows.$iter().flatten().collect(),
+                Self::Series { start, stop, step, .. }
+                | Self::LateralSeries { start, stop, step, .. } => vec![start, stop, step],
+                Self::Map { columns, .. } => columns.$iter().map(|(_, scalar)| scalar).collect(),
+                Self::Filter { predicate, .. } => vec![predicate],
+                Self::Join { on, .. } => vec![on],
+                Self::Order { offset, limit, .. } => offset.$iter().chain(limit).collect(),
+                Self::Scan { .. }
+                | Self::Project { .. }
+                | Self::Aggregate { .. }
+                | Self::Union { .. }
+                | Self::RowNumber { .. } => Vec::new(),
+            }
+        }
+    };
+}
+
+impl Relation {
+    parts!(inputs, scalars, iter,);
+    parts!(inputs_mut, scalars_mut, iter_mut, mut);
+
+    /// The output columns, in order.
+    pub fn fields(&self) -> Vec<Field> {
+        let (mut fields, added) = match self {
+            Self::Scan { columns, .. } => return columns.iter().map(|c| c.0.clone()).collect(),
+            Self::Values { fields, .. } | Self::Union { fields, .. } => return fields.clone(),
+            Self::Series { field, .. } => return vec![field.clone()],
+            Self::Filter { input, .. } | Self::Order { input, .. } => return input.fields(),
+            Self::Project { input, columns } => return input.fields_named(columns),
+            Self::LateralSeries { input, field, .. } => (input.fields(), vec![field.clone()]),
+            Self::Map { input, columns } => {
+                let added = columns.iter().map(|(id, e)| Field { id: *id, ty: e.ty.clone() });
+                (input.fields(), added.collect())
+            }
+            Self::Join { kind, left, right, .. } => match kind {
+                JoinKind::Semi | JoinKind::Anti => return left.fields(),
+                JoinKind::Mark(id) => (left.fields(), vec![Field { id: *id, ty: SqlType::Bool }]),
+                _ => (left.fields(), right.fields()),
+            },
+            Self::Aggregate { input, group, calls } => {
+                (input.fields_named(group), calls.iter().map(|call| call.output.clone()).collect())
+            }
+            Self::RowNumber { input, number, .. } => {
+                (input.fields(), vec![Field { id: *number, ty: SqlType::Int8 }])
+            }
+        };
+        fields.extend(added);
+        fields
+    }
+
+    /// Those of the output columns that `ids` names, in that order.
+    pub fn fields_named(&self, ids: &[ColumnId]) -> Vec<Field> {
+        let fields = self.fields();
+        ids.iter().filter_map(|id| fields.iter().find(|field| field.id == *id).cloned()).collect()
+    }
+
+    /// The ids of the output columns, in order.
+    pub fn column_ids(&self) -> Vec<ColumnId> {
+        match self {
+            Self::Project { columns, .. } => columns.clone(),
+            other => other.fields().into_iter().map(|field| field.id).collect(),
+        }
+    }
+
+    pub fn column_set(&self) -> ColumnSet {
+        self.column_ids().into_iter().collect()
+    }
+
+    /// Whether `test` holds for this node or any below it.
+    pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.inputs().into_iter().any(|input| input.any(test))
+    }
+
+    /// Moves the plan out, to be rebuilt in place.
+    #[must_use]
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::Values { fields: Vec::new(), rows: Vec::new() })
+    }
+
+    /// The same node over rewritten inputs.
+    pub fn map_inputs(mut self, mut rewrite: impl FnMut(Self) -> Result<Self>) -> Result<Self> {
+        for input in self.inputs_mut() {
+            *input = rewrite(input.take())?;
+        }
+        Ok(self)
+    }
 }

@@ -37,18 +37,39 @@ pub struct StreamNode {
 #[serde(rename_all = "snake_case")]
 pub enum StreamOperator {
     /// Some columns of a table, source or view: its present rows, then its changes.
-    Scan { object: ObjectId, columns: Vec<usize> },
+    Scan {
+        object: ObjectId,
+        columns: Vec<usize>,
+    },
     /// Constant rows, inserted once.
-    Values { rows: Vec<Vec<Expr>> },
-    Filter { input: Box<StreamNode>, predicate: Expr },
-    Project { input: Box<StreamNode>, columns: Vec<Expr> },
+    Values {
+        rows: Vec<Vec<Expr>>,
+    },
+    Filter {
+        input: Box<StreamNode>,
+        predicate: Expr,
+    },
+    Project {
+        input: Box<StreamNode>,
+        columns: Vec<Expr>,
+    },
     /// The `group` columns, then one for each call.
-    Aggregate { input: Box<StreamNode>, group: Vec<usize>, calls: Vec<StreamAggregate>, state: StateSlot },
+    Aggregate {
+        input: Box<StreamNode>,
+        group: Vec<usize>,
+        calls: Vec<StreamAggregate>,
+        state: StateSlot,
+    },
     /// An inner join on equal keys: the left columns, then the right. The two keys have the same
     /// types, and may be empty. A row with a NULL in its key matches nothing.
-    Join { left: JoinInput, right: JoinInput },
+    Join {
+        left: JoinInput,
+        right: JoinInput,
+    },
     /// `UNION ALL`.
-    Union { inputs: Vec<StreamNode> },
+    Union {
+        inputs: Vec<StreamNode>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

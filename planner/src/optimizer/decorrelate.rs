@@ -1,0 +1,311 @@
+//! Removes correlated subqueries by the method of Neumann and Kemper, "Unnesting Arbitrary Queries".
+//!
+//! The *domain* is the set of distinct values that the outer columns take. The subquery is rewritten
+//! to run for the whole domain at once, with each row tagged by the values that it is for, and is
+//! then joined to the outer rows on those tags:
+//!
+//! ```text
+//! t SINGLE JOIN (SELECT max(y) FROM u WHERE u.x < t.x)
+//! t SINGLE JOIN (SELECT d.x, max(y) FROM u, (SELECT DISTINCT x FROM t) d
+//!                WHERE u.x < d.x GROUP BY d.x) s ON t.x IS NOT DISTINCT FROM s.x
+//! ```
+//!
+//! A subquery can tell 1.0 from 1.00, so a value of such a type is also tagged by its text. Inner
+//! subqueries go first, so the joins that a domain is pushed through are all plain.
+
+use frazil_functions::{AggregateFunction, Comparison, Function};
+use frazil_types::{Datum, Error, Failures, Result, SqlState, SqlType};
+
+use super::columns::{columns_read_within, duplicate, outer_fields};
+use super::scalars::{bigint, case, coalesce, has_one_form, is_volatile, substitute};
+use crate::relation::{ColumnId, ColumnIds, ColumnSet, Field, JoinKind, Relation, Scalar};
+
+/// The most plan nodes that one statement may copy. Nested subqueries multiply the copies.
+const MAX_COPIED_NODES: usize = 20_000;
+
+pub fn decorrelate(relation: Relation, ids: &mut ColumnIds) -> Result<Relation> {
+    Decorrelator { ids, copied_nodes: 0 }.rewrite(relation)
+}
+
+struct Decorrelator<'a> {
+    ids: &'a mut ColumnIds,
+    copied_nodes: usize,
+}
+
+struct Domain {
+    /// The outer columns, which are the first of the tags.
+    outer: Vec<ColumnId>,
+    /// The distinct tags. It is only ever used in copies.
+    rows: Relation,
+}
+
+impl Domain {
+    fn is_read_by(&self, plan: &Relation) -> bool {
+        let read = columns_read_within(plan);
+        self.outer.iter().any(|id| read.contains(id))
+    }
+
+    /// Makes this node's expressions read `tags` in place of the outer columns.
+    fn bind(&self, node: &mut Relation, tags: &[Field]) -> Result<()> {
+        let substitution = self.outer.iter().copied().zip(tags.iter().map(Field::scalar)).collect();
+        for scalar in node.scalars_mut() {
+            *scalar = substitute(scalar, &substitution)?;
+        }
+        Ok(())
+    }
+}
+
+/// A plan's rows for all of a domain, and the added columns that say which values each is for.
+type Tagged = (Relation, Vec<Field>);
+
+impl Decorrelator<'_> {
+    fn rewrite(&mut self, node: Relation) -> Result<Relation> {
+        let mut node = node.map_inputs(|input| self.rewrite(input))?;
+        let Relation::Join { left, right, .. } = &node else { return Ok(node) };
+        let outer = outer_fields(left, right);
+        if outer.is_empty() {
+            return Ok(node);
+        }
+        let output = node.column_ids();
+        if let Relation::Join { left, right, on, .. } = &mut node {
+            let (domain, outer_tags) = self.domain(left, outer)?;
+            let (subquery, tags) = self.push(right.take(), &domain)?;
+            **right = subquery;
+            *on = Scalar::and(vec![same_tags(outer_tags, &tags), on.clone()]);
+        }
+        Ok(node.project(output))
+    }
+
+    /// The domain of the `outer` columns of `left`, and the tags of a row of `left`.
+    fn domain(&mut self, left: &Relation, outer: Vec<Field>) -> Result<(Domain, Vec<Scalar>)> {
+        let ids: Vec<_> = outer.iter().map(|field| field.id).collect();
+        let source = source_of(left, &ids.iter().copied().collect());
+        if source.any(&|node| node.scalars().into_iter().any(is_volatile)) {
+            // The domain's copy would not give the same values.
+            return Err(Error::unsupported("a correlated subquery on rows of a volatile function"));
+        }
+        let texts = outer.iter().filter(|field| !has_one_form(&field.ty));
+        let texts: Vec<_> =
+            texts.map(|f| (self.ids.fresh_id(), f.scalar().cast(SqlType::Text, true))).collect();
+        let tags = outer.iter().map(Field::scalar).chain(texts.iter().map(|t| t.1.clone()));
+        let tags = tags.collect();
+        let group = ids.iter().copied().chain(texts.iter().map(|(id, _)| *id)).collect();
+        let input = Box::new(source.clone().map(texts));
+        let rows = Relation::Aggregate { input, group, calls: Vec::new() };
+        Ok((Domain { outer: ids, rows }, tags))
+    }
+
+    fn copy(&mut self, domain: &Domain) -> Result<Tagged> {
+        self.copied_nodes += node_count(&domain.rows);
+        if self.copied_nodes > MAX_COPIED_NODES {
+            let message = "too many correlated subqueries depend on one another";
+            return Err(Error::new(SqlState::StatementTooComplex, message));
+        }
+        let rows = duplicate(&domain.rows, self.ids)?;
+        let tags = rows.fields();
+        Ok((rows, tags))
+    }
+
+    fn push(&mut self, node: Relation, domain: &Domain) -> Result<Tagged> {
+        if !domain.is_read_by(&node) {
+            let (rows, tags) = self.copy(domain)?;
+            return Ok((node.join(JoinKind::Inner, rows, Scalar::boolean(true)), tags));
+        }
+        let (mut node, tags) = match node {
+            Relation::Values { fields, rows } => self.push_into_values(fields, rows, domain)?,
+            Relation::Series { field, start, stop, step } => {
+                let (rows, tags) = self.copy(domain)?;
+                (Relation::LateralSeries { input: Box::new(rows), field, start, stop, step }, tags)
+            }
+            Relation::Union { fields, inputs } => self.push_into_union(fields, inputs, domain)?,
+            Relation::Join { kind, left, right, on } => {
+                return self.push_into_join(kind, *left, *right, on, domain);
+            }
+            unary => self.push_through(unary, domain)?,
+        };
+        domain.bind(&mut node, &tags)?;
+        Ok((node, tags))
+    }
+
+    /// For a node of one input.
+    fn push_through(&mut self, node: Relation, domain: &Domain) -> Result<Tagged> {
+        let mut tags = Vec::new();
+        let mut node = node.map_inputs(|input| {
+            let (input, its_tags) = self.push(input, domain)?;
+            tags = its_tags;
+            Ok(input)
+        })?;
+        let tag_ids = tags.iter().map(|tag| tag.id);
+        match &mut node {
+            Relation::Aggregate { group, .. } if group.is_empty() => {
+                group.extend(tag_ids);
+                return self.restore_empty_groups(node, &tags, domain);
+            }
+            Relation::Project { columns, .. }
+            | Relation::Aggregate { group: columns, .. }
+            | Relation::RowNumber { partition: columns, .. } => columns.extend(tag_ids),
+            Relation::Order { input, offset: None, limit: None, .. } => node = input.take(),
+            Relation::Order { input, order, offset, limit } => {
+                let number = self.ids.fresh(SqlType::Int8);
+                let bounds = within_bounds(number.scalar(), offset.take(), limit.take())?;
+                let (input, order) = (Box::new(input.take()), std::mem::take(order));
+                let partition = tag_ids.collect();
+                node = Relation::RowNumber { input, partition, order, number: number.id }
+                    .filter(bounds);
+            }
+            _ => {}
+        }
+        Ok((node, tags))
+    }
+
+    /// An aggregate with no `GROUP BY` has a row even for no input, and its `count` is then 0.
+    fn restore_empty_groups(
+        &mut self,
+        mut aggregate: Relation,
+        group_tags: &[Field],
+        domain: &Domain,
+    ) -> Result<Tagged> {
+        let mut results = Vec::new();
+        if let Relation::Aggregate { calls, .. } = &mut aggregate {
+            for call in calls {
+                let empty = Scalar::literal(empty_value(call.function)?, call.output.ty.clone());
+                let id = std::mem::replace(&mut call.output.id, self.ids.fresh_id());
+                results.push((id, coalesce(call.output.scalar(), empty)));
+            }
+        }
+        let (rows, tags) = self.copy(domain)?;
+        let on = same_tags(tags.iter().map(Field::scalar), group_tags);
+        Ok((rows.join(JoinKind::Left, aggregate, on).map(results), tags))
+    }
+
+    /// Pairs the domain with the rows' numbers, and picks each cell by its number.
+    fn push_into_values(
+        &mut self,
+        fields: Vec<Field>,
+        rows: Vec<Vec<Scalar>>,
+        domain: &Domain,
+    ) -> Result<Tagged> {
+        let number = self.ids.fresh(SqlType::Int8);
+        let mut numbers = Vec::new();
+        let mut branches = vec![Vec::new(); fields.len()];
+        for (i, row) in (0..).zip(rows) {
+            let is_this_row = Scalar::compare(Comparison::Eq, number.scalar(), bigint(i));
+            for (column, cell) in branches.iter_mut().zip(row) {
+                column.push((is_this_row.clone(), cell));
+            }
+            numbers.push(vec![bigint(i)]);
+        }
+        let numbers = Relation::Values { fields: vec![number], rows: numbers };
+        let (pairs, tags) = self.push(numbers, domain)?;
+        let cells = fields.into_iter().zip(branches).map(|(f, cells)| (f.id, case(cells, f.ty)));
+        Ok((pairs.map(cells.collect()), tags))
+    }
+
+    fn push_into_union(
+        &mut self,
+        mut fields: Vec<Field>,
+        mut inputs: Vec<Relation>,
+        domain: &Domain,
+    ) -> Result<Tagged> {
+        for input in &mut inputs {
+            let mut columns = input.column_ids();
+            let (tagged, tags) = self.push(input.take(), domain)?;
+            columns.extend(tags.iter().map(|tag| tag.id));
+            *input = tagged.project(columns);
+        }
+        let tags: Vec<_> = domain.rows.fields().into_iter().map(|f| self.ids.fresh(f.ty)).collect();
+        fields.extend(tags.iter().cloned());
+        Ok((Relation::Union { fields, inputs }, tags))
+    }
+
+    /// A side needs the domain if it reads it, or if its rows can come out with no match.
+    fn push_into_join(
+        &mut self,
+        kind: JoinKind,
+        mut left: Relation,
+        mut right: Relation,
+        mut on: Scalar,
+        domain: &Domain,
+    ) -> Result<Tagged> {
+        let into_right =
+            matches!(kind, JoinKind::Right | JoinKind::Full) || domain.is_read_by(&right);
+        let into_left = !(into_right && matches!(kind, JoinKind::Inner | JoinKind::Right))
+            || domain.is_read_by(&left);
+        let (mut left_tags, mut right_tags) = (Vec::new(), Vec::new());
+        if into_left {
+            (left, left_tags) = self.push(left, domain)?;
+        }
+        if into_right {
+            (right, right_tags) = self.push(right, domain)?;
+        }
+        if into_left && into_right {
+            on = Scalar::and(vec![same_tags(left_tags.iter().map(Field::scalar), &right_tags), on]);
+        }
+        let tags = if !into_left || kind == JoinKind::Right { &right_tags } else { &left_tags };
+        let is_full = kind == JoinKind::Full;
+        let mut join = left.join(kind, right, on);
+        domain.bind(&mut join, tags)?;
+        if !is_full {
+            return Ok((join, tags.clone()));
+        }
+        let tags: Vec<_> = tags.iter().map(|tag| self.ids.fresh(tag.ty.clone())).collect();
+        let either =
+            left_tags.iter().zip(&right_tags).map(|(l, r)| coalesce(l.scalar(), r.scalar()));
+        Ok((join.map(tags.iter().map(|tag| tag.id).zip(either).collect()), tags))
+    }
+}
+
+/// The smallest part of a plan in which `columns` take the same values as in all of it.
+fn source_of<'a>(node: &'a Relation, columns: &ColumnSet) -> &'a Relation {
+    match node {
+        Relation::Map { input, .. }
+        | Relation::Project { input, .. }
+        | Relation::Order { input, offset: None, limit: None, .. }
+        | Relation::Join {
+            kind: JoinKind::Left | JoinKind::Single | JoinKind::Mark(_),
+            left: input,
+            ..
+        } if columns.is_subset(&input.column_set()) => source_of(input, columns),
+        _ => node,
+    }
+}
+
+fn node_count(node: &Relation) -> usize {
+    1 + node.inputs().into_iter().map(node_count).sum::<usize>()
+}
+
+fn same_tags(left: impl IntoIterator<Item = Scalar>, right: &[Field]) -> Scalar {
+    let pairs = left.into_iter().zip(right);
+    Scalar::and(
+        pairs.map(|(l, r)| Scalar::compare(Comparison::NotDistinct, l, r.scalar())).collect(),
+    )
+}
+
+/// Whether the row of this `number` is kept by `OFFSET` and `LIMIT`.
+fn within_bounds(number: Scalar, offset: Option<Scalar>, limit: Option<Scalar>) -> Result<Scalar> {
+    let call = |name: &str, args: Vec<Scalar>| {
+        let function = Function::find(name, &vec![SqlType::Int8; args.len()]);
+        let function =
+            function.ok_or_else(|| Error::internal(format_args!("no function {name}")))?;
+        Ok::<_, Error>(Scalar::call(function, args))
+    };
+    let place = match offset {
+        Some(offset) => {
+            call("-", vec![number, call("OFFSET", vec![coalesce(offset, bigint(0))])?])?
+        }
+        None => number,
+    };
+    let limit =
+        limit.map(|limit| call("LIMIT", vec![coalesce(limit, bigint(i64::MAX))])).transpose()?;
+    let after_offset = Scalar::compare(Comparison::Gt, place.clone(), bigint(0));
+    let within_limit = limit.map(|limit| Scalar::compare(Comparison::LtEq, place, limit));
+    Ok(Scalar::and([after_offset].into_iter().chain(within_limit).collect()))
+}
+
+/// The aggregate of no rows.
+fn empty_value(function: AggregateFunction) -> Result<Datum> {
+    let mut accumulators = function.accumulators();
+    accumulators.resize(1);
+    let values = accumulators.finish(&[0], &mut Failures::raising())?;
+    Datum::from_array(values.as_ref(), 0, &function.returns())
+}

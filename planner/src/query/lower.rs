@@ -1,0 +1,211 @@
+//! From an optimised relation to query operators.
+
+use std::sync::Arc;
+
+use frazil_functions::Expr;
+use frazil_types::{Result, SqlType};
+
+use super::lookup::lookup_key;
+use super::{QueryNode, QueryOperator, QuerySeries, QuerySortKey, StoredRows};
+use crate::catalog::Object;
+use crate::optimizer::scalars::{
+    all_true, by_position, constant_rows, into_columns, position_of, positions_of,
+};
+use crate::relation::{ColumnId, ColumnIds, ColumnSet, Field, Relation, Scalar, SortKey};
+
+pub(super) struct Lowering {
+    pub ids: ColumnIds,
+    pub reads: Vec<StoredRows>,
+}
+
+/// An operator, and the column that it gives at each position.
+#[derive(Clone)]
+pub(super) struct Lowered {
+    pub node: Arc<QueryNode>,
+    pub columns: Vec<ColumnId>,
+}
+
+impl Lowering {
+    pub fn lower(&mut self, relation: Relation) -> Result<Lowered> {
+        match relation {
+            Relation::Scan { object, columns } => Ok(self.read(object, columns, None)),
+            Relation::Values { fields, rows } => {
+                Ok(Lowered::new(QueryOperator::Values { rows: constant_rows(&rows)? }, fields))
+            }
+            Relation::Series { field, start, stop, step } => {
+                self.lower(Relation::unit())?.series(field, &start, &stop, &step)
+            }
+            Relation::LateralSeries { input, field, start, stop, step } => {
+                self.lower(*input)?.series(field, &start, &stop, &step)
+            }
+            Relation::Map { input, columns } => self.lower(*input)?.map(columns),
+            Relation::Project { input, columns } => self.lower(*input)?.project(&columns),
+            Relation::Filter { input, predicate } => {
+                let conjuncts = predicate.into_conjuncts();
+                let input = match *input {
+                    Relation::Scan { object, columns } => {
+                        let key = lookup_key(&object, &columns, &conjuncts);
+                        self.read(object, columns, key)
+                    }
+                    other => self.lower(other)?,
+                };
+                let (predicate, fields) = (input.bind(&all_true(conjuncts))?, input.fields());
+                Ok(Lowered::new(QueryOperator::Filter { input: input.node, predicate }, fields))
+            }
+            Relation::Join { kind, left, right, on } => {
+                let (left, right) = (self.lower(*left)?, self.lower(*right)?);
+                self.join(kind, left, right, on)
+            }
+            Relation::Aggregate { input, group, calls } => {
+                let input = self.lower(*input)?;
+                self.aggregate(input, &group, calls)
+            }
+            Relation::Union { fields, inputs } => {
+                let inputs = inputs.into_iter().map(|input| Ok(self.lower(input)?.node));
+                let inputs = inputs.collect::<Result<_>>()?;
+                Ok(Lowered::new(QueryOperator::Union { inputs }, fields))
+            }
+            Relation::Order { input, order, offset, limit } => {
+                let mut input = self.lower(*input)?;
+                let output = input.columns.clone();
+                let order = self.sort_keys(&mut input, &order)?;
+                input.order(order, offset, limit)?.project(&output)
+            }
+            Relation::RowNumber { input, partition, order, number } => {
+                let input = self.lower(*input)?;
+                self.row_number(input, &partition, &order, number)
+            }
+        }
+    }
+
+    fn read(
+        &mut self,
+        object: Arc<Object>,
+        columns: Vec<(Field, usize)>,
+        key: Option<Vec<Expr>>,
+    ) -> Lowered {
+        let (fields, columns) = columns.into_iter().unzip();
+        let read = self.reads.len();
+        self.reads.push(StoredRows { object, key });
+        Lowered::new(QueryOperator::Read { read, columns }, fields)
+    }
+
+    pub fn row_number(
+        &mut self,
+        mut input: Lowered,
+        partition: &[ColumnId],
+        order: &[SortKey],
+        number: ColumnId,
+    ) -> Result<Lowered> {
+        let output = [&input.columns[..], &[number]].concat();
+        let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
+        let keys: Vec<_> = partition.iter().map(ascending).chain(order.iter().cloned()).collect();
+        let keys = self.sort_keys(&mut input, &keys)?;
+        let partition = keys[..partition.len()].iter().map(|key| key.column).collect();
+        let sorted = input.order(keys, None, None)?;
+        let mut fields = sorted.fields();
+        fields.push(Field { id: number, ty: SqlType::Int8 });
+        Lowered::new(QueryOperator::Number { input: sorted.node, partition }, fields)
+            .project(&output)
+    }
+
+    fn sort_keys(&mut self, input: &mut Lowered, order: &[SortKey]) -> Result<Vec<QuerySortKey>> {
+        let columns = input.scalars(&order.iter().map(|key| key.column).collect::<Vec<_>>())?;
+        let columns = self.canonical_columns(input, columns)?;
+        let keys = order.iter().zip(input.positions(&columns)?).map(|(key, column)| QuerySortKey {
+            column,
+            descending: key.descending,
+            nulls_first: key.nulls_first,
+        });
+        Ok(keys.collect())
+    }
+
+    /// The columns of `input` that hold the canonical forms of `scalars`, added where necessary.
+    pub fn canonical_columns(
+        &mut self,
+        input: &mut Lowered,
+        scalars: Vec<Scalar>,
+    ) -> Result<Vec<ColumnId>> {
+        let scalars = scalars.into_iter().map(Scalar::canonical);
+        let (added, columns) = into_columns(scalars, &mut self.ids);
+        *input = input.clone().map(added)?;
+        Ok(columns)
+    }
+}
+
+impl Lowered {
+    pub fn new(operator: QueryOperator, fields: Vec<Field>) -> Self {
+        let (columns, types) = fields.into_iter().map(|field| (field.id, field.ty)).unzip();
+        Self { node: Arc::new(QueryNode { operator, types }), columns }
+    }
+
+    pub fn fields(&self) -> Vec<Field> {
+        let columns = self.columns.iter().zip(&self.node.types);
+        columns.map(|(&id, ty)| Field { id, ty: ty.clone() }).collect()
+    }
+
+    pub fn column_set(&self) -> ColumnSet {
+        self.columns.iter().copied().collect()
+    }
+
+    pub fn field(&self, id: ColumnId) -> Result<Field> {
+        Ok(Field { id, ty: self.node.types[position_of(id, &self.columns)?].clone() })
+    }
+
+    pub fn scalars(&self, ids: &[ColumnId]) -> Result<Vec<Scalar>> {
+        ids.iter().map(|&id| Ok(self.field(id)?.scalar())).collect()
+    }
+
+    pub fn positions(&self, ids: &[ColumnId]) -> Result<Vec<usize>> {
+        positions_of(ids, &self.columns)
+    }
+
+    fn bind(&self, scalar: &Scalar) -> Result<Expr> {
+        by_position(scalar, &self.columns)
+    }
+
+    /// These columns, then `added`.
+    pub fn map(self, added: Vec<(ColumnId, Scalar)>) -> Result<Self> {
+        if added.is_empty() {
+            return Ok(self);
+        }
+        let kept = self.fields().into_iter().map(|field| (field.id, field.scalar()));
+        self.compute(kept.chain(added))
+    }
+
+    pub fn project(self, ids: &[ColumnId]) -> Result<Self> {
+        if self.columns == ids {
+            return Ok(self);
+        }
+        let scalars = self.scalars(ids)?;
+        self.compute(ids.iter().copied().zip(scalars))
+    }
+
+    fn compute(self, scalars: impl Iterator<Item = (ColumnId, Scalar)>) -> Result<Self> {
+        let (mut fields, mut columns) = (Vec::new(), Vec::new());
+        for (id, scalar) in scalars {
+            columns.push(self.bind(&scalar)?);
+            fields.push(Field { id, ty: scalar.ty });
+        }
+        Ok(Self::new(QueryOperator::Project { input: self.node, columns }, fields))
+    }
+
+    pub fn order(
+        self,
+        order: Vec<QuerySortKey>,
+        offset: Option<Scalar>,
+        limit: Option<Scalar>,
+    ) -> Result<Self> {
+        let constant = |bound: Option<Scalar>| bound.map(|b| by_position(&b, &[])).transpose();
+        let (offset, limit, fields) = (constant(offset)?, constant(limit)?, self.fields());
+        Ok(Self::new(QueryOperator::Order { input: self.node, order, offset, limit }, fields))
+    }
+
+    fn series(self, field: Field, start: &Scalar, stop: &Scalar, step: &Scalar) -> Result<Self> {
+        let (start, stop, step) = (self.bind(start)?, self.bind(stop)?, self.bind(step)?);
+        let mut fields = self.fields();
+        fields.push(field);
+        let series = QuerySeries { input: self.node, start, stop, step };
+        Ok(Self::new(QueryOperator::Series(series), fields))
+    }
+}

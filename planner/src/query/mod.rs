@@ -1,0 +1,62 @@
+//! The plan of a query that runs once, on one snapshot.
+//!
+//! A [`QueryPlan`] is the optimised relation as a tree of [`QueryOperator`]s on columns known by
+//! position. All of Postgres's semantics are settled here, so that joining, grouping and sorting
+//! need only compare bytes. `VALUES` and reads by key use none of those three operators.
+
+mod aggregate;
+mod join;
+mod lookup;
+mod lower;
+mod operator;
+
+use std::sync::Arc;
+
+use frazil_types::{Column, Result};
+pub use operator::{
+    MatchKind, QueryAggregate, QueryJoin, QueryNode, QueryOperator, QuerySeries, QuerySortKey,
+    StoredRows,
+};
+
+use crate::catalog::Object;
+use crate::optimizer::optimize;
+use crate::statement::Query;
+
+/// Holds no parameter, time or time zone, so it can be run again with others.
+#[derive(Clone, Debug)]
+pub struct QueryPlan {
+    root: Arc<QueryNode>,
+    columns: Arc<[Column]>,
+    reads: Arc<[StoredRows]>,
+}
+
+impl QueryPlan {
+    pub fn new(query: Query) -> Result<Self> {
+        let Query { relation, columns, mut ids } = query;
+        let relation = optimize(relation, &mut ids, None)?;
+        let mut lowering = lower::Lowering { ids, reads: Vec::new() };
+        let root = lowering.lower(relation)?.node;
+        Ok(Self { root, columns: columns.into(), reads: lowering.reads.into() })
+    }
+
+    pub fn root(&self) -> &Arc<QueryNode> {
+        &self.root
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// What each [`QueryOperator::Read`] reads.
+    pub fn reads(&self) -> &[StoredRows] {
+        &self.reads
+    }
+
+    /// The objects that the query reads, each once.
+    pub fn scans(&self) -> Vec<Arc<Object>> {
+        let mut objects: Vec<_> = self.reads.iter().map(|read| read.object.clone()).collect();
+        objects.sort_by_key(|object| object.id);
+        objects.dedup_by_key(|object| object.id);
+        objects
+    }
+}
