@@ -1,0 +1,94 @@
+//! Carries batches and errors into DataFusion's operators and back out.
+
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use frazil_planner::query::QueryNode;
+use frazil_types::{Batch, Error, Result, SqlState, SqlType, positional_schema};
+use futures::{StreamExt, TryStreamExt, future};
+
+use super::Rows;
+use super::execution::{Execution, yielding};
+
+pub(super) type Plan = Arc<dyn ExecutionPlan>;
+
+/// A node as the input of an operator, which may run it more than once. Not every operator counts
+/// rows that have no columns, so those get one.
+pub(super) fn input(execution: &Arc<Execution>, node: &Arc<QueryNode>) -> Result<Plan> {
+    let padding = node.types.is_empty().then_some(DataType::Boolean);
+    let schema = positional_schema(node.types.iter().map(SqlType::arrow_type).chain(padding));
+    let rows = Input { execution: execution.clone(), node: node.clone(), schema: schema.clone() };
+    let plan = StreamingTableExec::try_new(schema, vec![Arc::new(rows)], None, [], false, None);
+    Ok(Arc::new(plan.map_err(from_datafusion)?))
+}
+
+pub(super) fn output(execution: &Execution, plan: &dyn ExecutionPlan) -> Result<Rows> {
+    let batches = plan.execute(0, execution.context.clone()).map_err(from_datafusion)?;
+    Ok(yielding(batches.map_ok(Batch::from).map_err(from_datafusion).boxed()))
+}
+
+/// A column of an [`input`].
+pub(super) fn column(position: usize) -> Arc<dyn PhysicalExpr> {
+    Arc::new(Column::new(&position.to_string(), position))
+}
+
+#[derive(Debug)]
+struct Input {
+    execution: Arc<Execution>,
+    node: Arc<QueryNode>,
+    schema: SchemaRef,
+}
+
+impl PartitionStream for Input {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let schema = self.schema.clone();
+        let rows = self.execution.open(&self.node);
+        let batches = rows.try_filter(|batch| future::ready(!batch.is_empty())).map(move |batch| {
+            let batch = batch.map_err(to_datafusion)?;
+            let (len, mut columns) = (batch.len(), batch.into_columns());
+            if columns.is_empty() {
+                columns.push(Arc::new(BooleanArray::new_null(len)));
+            }
+            Ok(RecordBatch::try_new(schema.clone(), columns)?)
+        });
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
+    }
+}
+
+pub(super) fn to_datafusion(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+/// An error that went in by [`to_datafusion`] comes out as it was.
+pub(super) fn from_datafusion(error: DataFusionError) -> Error {
+    let first: &(dyn std::error::Error + 'static) = &error;
+    let mut causes = std::iter::successors(Some(first), |cause| cause.source());
+    if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+        return ours.clone();
+    }
+    match error.find_root() {
+        DataFusionError::ResourcesExhausted(detail) => {
+            Error::new(SqlState::OutOfMemory, "out of memory").with_detail(detail).with_hint(
+                "A join holds its right side in memory. Write the smaller input there, or raise \
+                 --memory-limit.",
+            )
+        }
+        DataFusionError::IoError(cause) => Error::new(
+            SqlState::IoError,
+            format!("could not use a query's temporary file: {cause}"),
+        ),
+        _ => Error::internal(error),
+    }
+}

@@ -1,0 +1,113 @@
+//! One run of a plan: starts each operator, and holds those that take one batch at a time.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
+use datafusion::execution::TaskContext;
+use frazil_functions::{Environment, Expr, ExprKind};
+use frazil_planner::query::{QueryNode, QueryOperator};
+use frazil_types::{Batch, ColumnBuilder, Error, Failures, Result, SqlType};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::read::Read;
+use super::{Rows, aggregate, join, number, order, series};
+
+#[derive(Debug)]
+pub(super) struct Execution {
+    pub environment: Environment,
+    /// By their place in the plan's reads.
+    pub reads: Vec<Read>,
+    pub context: Arc<TaskContext>,
+}
+
+impl Execution {
+    /// The node's rows, from the first. Some of the batches may be empty.
+    pub fn open(self: &Arc<Self>, node: &Arc<QueryNode>) -> Rows {
+        let (execution, node) = (self.clone(), node.clone());
+        stream::once(async move { execution.start(&node) }).try_flatten().boxed()
+    }
+
+    fn start(self: Arc<Self>, node: &QueryNode) -> Result<Rows> {
+        Ok(match &node.operator {
+            QueryOperator::Read { read, columns } => {
+                let columns = columns.clone();
+                self.reads[*read].open().map_ok(move |batch| batch.project(&columns)).boxed()
+            }
+            QueryOperator::Values { rows } => {
+                stream::iter([self.values(rows, &node.types)]).boxed()
+            }
+            QueryOperator::Filter { input, predicate } => {
+                let predicate = predicate.clone();
+                map_batches(self.open(input), move |batch| {
+                    let keep = self.evaluate(&predicate, &batch)?;
+                    batch.filter(keep.as_boolean_opt().ok_or_else(|| wrong_type("a filter"))?)
+                })
+            }
+            QueryOperator::Project { input, columns } => {
+                let columns = columns.clone();
+                map_batches(self.open(input), move |batch| {
+                    let columns = columns.iter().map(|column| self.evaluate(column, &batch));
+                    Ok(Batch::new(columns.collect::<Result<_>>()?, batch.len()))
+                })
+            }
+            QueryOperator::Union { inputs } => {
+                stream::iter(inputs.clone()).flat_map(move |input| self.open(&input)).boxed()
+            }
+            QueryOperator::Series(series) => series::generate(self, series.clone()),
+            QueryOperator::Join(join) => join::join(&self, join)?,
+            QueryOperator::Aggregate { input, group, calls, .. } if group.is_empty() => {
+                aggregate::total(self.open(input), calls.clone())
+            }
+            QueryOperator::Aggregate { input, group, carried, calls } => {
+                aggregate::by_group(&self, input, group, carried, calls)?
+            }
+            QueryOperator::Order { input, order, offset, limit } => {
+                order::order(&self, input, order, offset.as_ref(), limit.as_ref())?
+            }
+            QueryOperator::Number { input, partition } => {
+                number::number(self.open(input), partition.clone())
+            }
+            QueryOperator::AtMostOnce { input, number } => {
+                number::at_most_once(self.open(input), *number)
+            }
+        })
+    }
+
+    pub fn evaluate(&self, expr: &Expr, batch: &Batch) -> Result<ArrayRef> {
+        expr.evaluate(batch, &self.environment, &mut Failures::raising())
+    }
+
+    fn values(&self, rows: &[Vec<Expr>], types: &[SqlType]) -> Result<Batch> {
+        let mut builders: Vec<_> =
+            types.iter().map(|ty| ColumnBuilder::new(ty, rows.len())).collect();
+        for row in rows {
+            for (builder, cell) in builders.iter_mut().zip(row) {
+                match &cell.kind {
+                    ExprKind::Literal(value) => builder.push(value)?,
+                    _ => builder.push(&cell.evaluate_constant(&self.environment)?)?,
+                }
+            }
+        }
+        Ok(Batch::new(builders.iter_mut().map(ColumnBuilder::finish).collect(), rows.len()))
+    }
+}
+
+pub(super) fn map_batches(
+    rows: Rows,
+    mut each: impl FnMut(Batch) -> Result<Batch> + Send + 'static,
+) -> Rows {
+    rows.map(move |batch| each(batch?)).boxed()
+}
+
+/// Lets other tasks run before each batch. That is also when a cancelled query stops.
+pub(super) fn yielding(rows: Rows) -> Rows {
+    let pause = async |batch| {
+        tokio::task::yield_now().await;
+        batch
+    };
+    rows.then(pause).boxed()
+}
+
+pub(super) fn wrong_type(what: &str) -> Error {
+    Error::internal(format_args!("{what} has the wrong type"))
+}

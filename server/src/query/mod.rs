@@ -1,0 +1,83 @@
+//! Runs a query plan on a transaction's snapshot.
+//!
+//! Each operator is a stream of batches that does its work as it is polled, so dropping the result
+//! cancels the query. Joins, grouping and sorts are DataFusion's operators, under one memory limit
+//! for the server. They are built directly: none of its planning runs, so it can neither coerce
+//! nor rewrite, and a query with none of the three never enters it.
+
+mod accumulators;
+mod aggregate;
+mod bridge;
+mod execution;
+mod join;
+mod number;
+mod order;
+mod read;
+mod series;
+
+use std::io::ErrorKind;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::execution::TaskContext;
+use datafusion::execution::config::SessionConfig;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use frazil_dataflow::panic_error;
+use frazil_functions::Environment;
+use frazil_planner::query::QueryPlan;
+use frazil_types::{BATCH_ROWS, Batch, Result};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, future};
+
+use crate::engine::Transaction;
+use execution::Execution;
+use read::Read;
+
+pub type Rows = BoxStream<'static, Result<Batch>>;
+
+/// What a sort sets aside to merge its spilled runs, unless the whole limit is small.
+const SORT_MERGE_BYTES: usize = 10 << 20;
+
+#[derive(Clone)]
+pub struct QueryRunner {
+    context: Arc<TaskContext>,
+}
+
+impl QueryRunner {
+    /// All queries share `memory_limit` bytes. Sorts and grouping then spill to `spill_dir`, which
+    /// is emptied of whatever a crash left there.
+    pub fn new(memory_limit: usize, spill_dir: &Path) -> Result<Self> {
+        if let Err(error) = std::fs::remove_dir_all(spill_dir)
+            && error.kind() != ErrorKind::NotFound
+        {
+            return Err(bridge::from_datafusion(error.into()));
+        }
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(FairSpillPool::new(memory_limit)))
+            .with_temp_file_path(spill_dir)
+            .build_arc()
+            .map_err(bridge::from_datafusion)?;
+        let config = SessionConfig::new()
+            .with_batch_size(BATCH_ROWS)
+            .with_sort_spill_reservation_bytes(SORT_MERGE_BYTES.min(memory_limit / 32));
+        let context = TaskContext::default().with_session_config(config).with_runtime(runtime);
+        Ok(Self { context: Arc::new(context) })
+    }
+
+    /// The rows as of this call, in batches that are not empty.
+    pub async fn run(
+        &self,
+        plan: &QueryPlan,
+        transaction: &mut Transaction,
+        environment: Environment,
+    ) -> Result<Rows> {
+        let reads = plan.reads().iter().map(|rows| Read::new(rows, transaction, &environment));
+        let reads = reads.collect::<Result<_>>()?;
+        let execution = Arc::new(Execution { environment, reads, context: self.context.clone() });
+        let rows = AssertUnwindSafe(execution.open(plan.root())).catch_unwind();
+        let rows = rows.map(|outcome| outcome.unwrap_or_else(|panic| Err(panic_error(&*panic))));
+        Ok(rows.try_filter(|batch| future::ready(!batch.is_empty())).boxed())
+    }
+}

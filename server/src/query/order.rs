@@ -1,0 +1,74 @@
+//! `ORDER BY`, `OFFSET` and `LIMIT`. A limit stops reading its input as soon as it is met.
+
+use std::sync::Arc;
+
+use arrow::compute::SortOptions;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use frazil_functions::Expr;
+use frazil_planner::query::{QueryNode, QuerySortKey};
+use frazil_types::{Datum, Error, Result, SqlState};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::execution::{Execution, wrong_type};
+use super::{Rows, bridge};
+
+/// The most rows to keep in a heap instead of sorting them all. A heap cannot spill.
+const MAX_TOP_ROWS: usize = 10_000;
+
+pub(super) fn order(
+    execution: &Arc<Execution>,
+    input: &Arc<QueryNode>,
+    order: &[QuerySortKey],
+    offset: Option<&Expr>,
+    limit: Option<&Expr>,
+) -> Result<Rows> {
+    let offset = row_count(execution, offset, "OFFSET", SqlState::InvalidRowCountInOffset)?;
+    let limit = row_count(execution, limit, "LIMIT", SqlState::InvalidRowCountInLimit)?;
+    let (skip, take) = (offset.unwrap_or(0), limit.unwrap_or(usize::MAX));
+    if take == 0 {
+        return Ok(stream::empty().boxed());
+    }
+    let keys = order.iter().map(|key| {
+        let options = SortOptions { descending: key.descending, nulls_first: key.nulls_first };
+        PhysicalSortExpr::new(bridge::column(key.column), options)
+    });
+    let rows = match LexOrdering::new(keys) {
+        None => execution.open(input),
+        Some(ordering) => {
+            let top = skip.checked_add(take).filter(|&rows| rows <= MAX_TOP_ROWS);
+            let sort = SortExec::new(ordering, bridge::input(execution, input)?).with_fetch(top);
+            bridge::output(execution, &sort)?
+        }
+    };
+    Ok(window(rows, skip, take))
+}
+
+/// `None` if the clause is absent or NULL.
+fn row_count(
+    execution: &Execution,
+    bound: Option<&Expr>,
+    clause: &str,
+    if_negative: SqlState,
+) -> Result<Option<usize>> {
+    match bound.map(|bound| bound.evaluate_constant(&execution.environment)).transpose()? {
+        None | Some(Datum::Null) => Ok(None),
+        Some(Datum::Int8(..0)) => {
+            Err(Error::new(if_negative, format!("{clause} must not be negative")))
+        }
+        Some(Datum::Int8(count)) => Ok(Some(usize::try_from(count).unwrap_or(usize::MAX))),
+        Some(_) => Err(wrong_type(clause)),
+    }
+}
+
+fn window(rows: Rows, skip: usize, take: usize) -> Rows {
+    let slices = stream::try_unfold((rows, skip, take), |(mut rows, skip, take)| async move {
+        let next = if take == 0 { None } else { rows.try_next().await? };
+        Ok(next.map(|batch| {
+            let skipped = skip.min(batch.len());
+            let taken = take.min(batch.len() - skipped);
+            (batch.slice(skipped, taken), (rows, skip - skipped, take - taken))
+        }))
+    });
+    slices.boxed()
+}
