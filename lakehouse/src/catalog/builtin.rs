@@ -14,6 +14,7 @@ use iceberg::spec::{
 };
 use iceberg::{NamespaceIdent, TableIdent, TableRequirement, TableUpdate};
 use iceberg_catalog_rest::{CreateTableRequest, UpdateNamespacePropertiesResponse};
+use serde_json::Value;
 use tokio::sync::RwLock;
 
 use super::pointers::{Change, Names, PointerStore, Pointers};
@@ -276,7 +277,7 @@ impl BuiltinCatalog {
         let _creating = if expected.is_none() { Some(self.purges.read().await) } else { None };
         let pointer = next_pointer(metadata.location(), expected.as_deref());
         let files = [pointer.clone()];
-        let json = serde_json::to_vec(&metadata).map_err(invalid)?;
+        let json = metadata_json(&metadata)?.to_string().into_bytes();
         // Reading checks more than building does, and a file that failed it would lose the table.
         serde_json::from_slice::<TableMetadata>(&json).map_err(invalid)?;
         self.store.write(&pointer, json.into()).await.map_err(unavailable)?;
@@ -326,6 +327,23 @@ impl BuiltinCatalog {
         }
         Ok(())
     }
+}
+
+/// With snapshots and schemas oldest first, as clients expect. The `iceberg` crate keeps no order.
+pub(super) fn metadata_json(metadata: &TableMetadata) -> CatalogResult<Value> {
+    let mut json = serde_json::to_value(metadata).map_err(invalid)?;
+    for (list, id) in [
+        ("snapshots", "sequence-number"),
+        ("schemas", "schema-id"),
+        ("partition-specs", "spec-id"),
+        ("sort-orders", "order-id"),
+    ] {
+        if let Some(Value::Array(items)) = json.get_mut(list) {
+            // Format 1 has no sequence numbers.
+            items.sort_by_cached_key(|item| (item[id].as_i64(), item["timestamp-ms"].as_i64()));
+        }
+    }
+    Ok(json)
 }
 
 fn check_requirements(commit: &Commit, metadata: Option<&TableMetadata>) -> CatalogResult<()> {

@@ -20,6 +20,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::builtin::metadata_json;
 use super::{BuiltinCatalog, CatalogError, CatalogResult, Commit, Failure, LEVEL_SEPARATOR};
 
 type Shared = State<Arc<BuiltinCatalog>>;
@@ -159,8 +160,7 @@ fn reply(body: impl serde::Serialize) -> Reply {
 }
 
 fn table_reply(pointer: Option<&str>, metadata: &TableMetadata) -> Reply {
-    let metadata = serde_json::to_value(metadata);
-    let metadata = metadata.map_err(|error| Failure::OutcomeUnknown.because(error))?;
+    let metadata = metadata_json(metadata)?;
     reply(json!({ "metadata-location": pointer, "metadata": metadata, "config": {} }))
 }
 

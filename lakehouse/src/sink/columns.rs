@@ -87,8 +87,9 @@ impl Columns {
             let version = metadata.format_version() as u8;
             return Err(unsupported(&format!("has format version {version}")));
         }
-        if !metadata.default_partition_spec().fields().is_empty() {
-            return Err(unsupported("is partitioned"));
+        // An older spec counts too: position deletes apply only within their own partition.
+        if metadata.partition_specs_iter().any(|spec| !spec.fields().is_empty()) {
+            return Err(unsupported("is or was partitioned"));
         }
 
         let fields = metadata.current_schema().as_struct().fields();
