@@ -28,6 +28,7 @@ impl Session {
         let ends_block = is_last && self.status() == Status::Implicit;
         let final_write = ends_block && matches!(prepared.command(), Command::Write(_));
         self.enter(&mut prepared, final_write).await?;
+        fail::fail_point!("statement-panic");
         self.notify(prepared.notices().iter().cloned());
 
         let tag = match prepared.command() {

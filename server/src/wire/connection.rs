@@ -36,8 +36,14 @@ impl<'a> Connection<'a> {
 
     /// Serves the client until the connection ends, and says why it did.
     pub async fn run(mut self) -> Failure {
-        let Err(end) = self.serve().await;
-        end
+        // A statement that no one waits for could otherwise hold up every writer for ever.
+        let canceller = self.session.canceller();
+        let hang_up = self.socket.on_hang_up(move || canceller.cancel());
+        tokio::select! {
+            biased;
+            Err(end) = self.serve() => end,
+            never = hang_up => match never {},
+        }
     }
 
     async fn serve(&mut self) -> Result<Infallible, Failure> {

@@ -3,14 +3,17 @@
 //! A message is a tag byte, a big-endian `u32` length that counts itself, and a body. Startup
 //! packets have no tag. Memory is taken as bytes arrive, never on the word of a length.
 
+use std::convert::Infallible;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, BytesMut};
 use frazil_types::{Error, SqlState};
 use pgwire::messages::Message;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 
 use super::Failure;
 
@@ -20,9 +23,11 @@ const WRITE_BYTES: usize = 64 << 10;
 /// A buffer that one large message grew beyond this is given back.
 const KEPT_BYTES: usize = 4 * WRITE_BYTES;
 const LINGER: Duration = Duration::from_secs(1);
+const HANG_UP_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Socket {
-    stream: TcpStream,
+    reader: Arc<OwnedReadHalf>,
+    writer: OwnedWriteHalf,
     input: BytesMut,
     output: BytesMut,
 }
@@ -30,7 +35,23 @@ pub struct Socket {
 impl Socket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Self { stream, input: BytesMut::new(), output: BytesMut::new() })
+        let (reader, writer) = stream.into_split();
+        Ok(Self { reader: reader.into(), writer, input: BytesMut::new(), output: BytesMut::new() })
+    }
+
+    /// Calls `act` again and again once the client has hung up. It reads nothing, so it can run
+    /// beside the socket's other uses.
+    pub fn on_hang_up<F: Fn()>(&self, act: F) -> impl Future<Output = Infallible> + use<F> {
+        let reader = self.reader.clone();
+        async move {
+            loop {
+                let state = reader.ready(Interest::READABLE).await;
+                tokio::time::sleep(HANG_UP_CHECK).await;
+                if state.ok().is_none_or(|state| state.is_read_closed()) {
+                    act();
+                }
+            }
+        }
     }
 
     /// Whether the client has sent bytes that are not yet taken.
@@ -68,9 +89,12 @@ impl Socket {
     async fn fill(&mut self, bytes: usize) -> io::Result<()> {
         while self.input.len() < bytes {
             self.flush().await?;
+            self.reader.readable().await?;
             self.input.reserve(READ_BYTES);
-            if self.stream.read_buf(&mut self.input).await? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
+            match self.reader.try_read_buf(&mut self.input) {
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+                _ => {}
             }
         }
         Ok(())
@@ -97,7 +121,7 @@ impl Socket {
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
-        self.stream.write_all(&self.output).await?;
+        self.writer.write_all(&self.output).await?;
         self.output.clear();
         if self.output.capacity() > KEPT_BYTES {
             self.output = BytesMut::new();
@@ -110,8 +134,11 @@ impl Socket {
     pub async fn close(mut self) {
         let goodbye = async {
             self.flush().await?;
-            self.stream.shutdown().await?;
-            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
+            self.writer.shutdown().await?;
+            while self.fill(1).await.is_ok() {
+                self.input.clear();
+            }
+            io::Result::Ok(())
         };
         let _ = tokio::time::timeout(LINGER, goodbye).await;
     }
