@@ -58,8 +58,12 @@ impl Drop for Closer {
 impl Client {
     pub fn new(config: &KafkaConfig, settings: &ClientConfig) -> Result<Self> {
         let consumer = settings.create_with_context(Complaints::default());
-        let consumer =
-            Arc::new(consumer.map_err(|e| invalid(format!("invalid Kafka options: {e}")))?);
+        let consumer = Arc::new(consumer.map_err(|error| match error {
+            KafkaError::ClientCreation(why) if why.starts_with("No provider for SASL") => {
+                Error::unsupported("a SASL mechanism other than PLAIN")
+            }
+            other => invalid(format!("invalid Kafka options: {other}")),
+        })?);
         Ok(Self {
             _closer: Closer(Some(Arc::clone(&consumer))),
             consumer,
