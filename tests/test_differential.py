@@ -157,3 +157,54 @@ def test_views_equal_their_queries(new_frazil, postgres, topic, rng, pytestconfi
         both.write()
         both.compare(f"after round {round}")
     assert both.views == VIEWS.keys()
+
+
+def test_views_load_over_many_epochs_while_rows_change(frazil, postgres, rng):
+    def run(statement):
+        assert outcome(frazil, statement) == outcome(postgres, statement), statement
+
+    # An epoch loads at most 32,768 rows of an input.
+    rows = 2**17
+    run("CREATE TABLE t (id integer PRIMARY KEY, n integer)")
+    run("INSERT INTO t VALUES (0, 0)")
+    for step in range(17):
+        run(f"INSERT INTO t SELECT id + {2**step}, n + {2**step} FROM t")
+    views = {
+        # It has no key, and comes to hold duplicates.
+        "numbers": "SELECT n FROM t",
+        "number_totals": "SELECT n % 10 AS digit, count(*), sum(n) FROM numbers GROUP BY 1",
+        "pairs": """
+            SELECT count(*), sum(a.n - b.id) FROM t a JOIN t b ON a.id = b.n
+            WHERE a.id % 8 = 0 AND b.n % 8 = 0""",
+    }
+    untouched = iter(rng.sample(range(0, rows, 8), rows // 8))
+
+    def change_rows_on_both_sides_of_the_cursor():
+        # By key, so that it is ready to commit long before the load is.
+        statements = []
+        for _ in range(8):
+            changed, moved, deleted = (next(untouched) for _ in range(3))
+            statements += [
+                f"UPDATE t SET n = n + 8 WHERE id = {changed}",
+                f"UPDATE t SET id = id + {rows} WHERE id = {moved}",
+                f"DELETE FROM t WHERE id = {deleted}",
+                f"INSERT INTO t VALUES ({-1 - deleted}, {changed})",
+            ]
+        run("; ".join(statements))
+
+    changes_while_loading = 0
+    with ThreadPoolExecutor(1) as pool, frazil.connect() as connection:
+        for name, query in views.items():
+            postgres.execute(f"CREATE VIEW {name} AS {query}")
+            creation = pool.submit(
+                connection.execute, f"CREATE MATERIALIZED VIEW {name} AS {query}"
+            )
+            while not creation.done():
+                change_rows_on_both_sides_of_the_cursor()
+                state = frazil.rows(f"SELECT state FROM frazil.views WHERE name = '{name}'")
+                changes_while_loading += state == [("loading",)]
+            creation.result()
+            change_rows_on_both_sides_of_the_cursor()
+    assert changes_while_loading > 0
+    for name in views:
+        assert_same_rows(contents(frazil, name)[1], contents(postgres, name)[1], name)

@@ -119,7 +119,7 @@ TERMS = Table(
 )
 SMALL_TABLES = [ITEMS, EVENTS, TAGS, SHOPS, TERMS]
 
-# Large enough that a view loads them over several epochs.
+# Large enough to fill several batches, and more than the caches under a tiny memory limit.
 LARGE_ROWS = 24_576
 LARGE_COLUMNS = {
     "id": Domain("bigint", tuple(range(1, LARGE_ROWS + 2000)), nullable=False),
