@@ -22,7 +22,7 @@ FAILPOINTS = [
     "after-outbox-trim",
 ]
 ACCOUNTS = 500
-ORDERS_A_STEP, PAYMENTS_A_STEP = 20, 3
+ORDERS_A_STEP, PAYMENTS_A_STEP = 60, 3
 SINKS = {"upsert": "totals", "append-only": "entries"}
 
 OBJECTS = """
