@@ -14,6 +14,7 @@ use super::overloads::Callee;
 use super::rows::{Columns, Output, unique};
 use super::scope::{Clause, Scope};
 use super::subquery::{Step, apply_steps};
+use crate::optimizer::scalars::only_where;
 use crate::relation::{AggregateCall, ColumnId, ColumnSet, Field, Relation, Scalar, columns_of};
 
 /// A call whose arguments are still expressions.
@@ -60,6 +61,7 @@ impl<'a> Binder<'a> {
                 format!("{name}(*) must be used to call a parameterless aggregate function");
             return Err(Error::new(SqlState::WrongObjectType, message));
         }
+        let args = args.into_iter().map(|arg| only_where(filter.as_ref(), arg)).collect();
         let call = Call { function: overloads[chosen], args, distinct, filter };
 
         // Postgres would compute it in the outer query, once, and not for each of that query's rows.

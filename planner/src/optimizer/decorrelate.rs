@@ -17,8 +17,12 @@ use frazil_functions::{AggregateFunction, Comparison, Function};
 use frazil_types::{Datum, Error, Failures, Result, SqlState, SqlType};
 
 use super::columns::{columns_read_within, duplicate, outer_fields};
-use super::scalars::{bigint, case, coalesce, has_one_form, is_volatile, substitute};
-use crate::relation::{ColumnId, ColumnIds, ColumnSet, Field, JoinKind, Relation, Scalar};
+use super::scalars::{
+    all_true, bigint, case, coalesce, has_one_form, is_never_null, is_volatile, substitute,
+};
+use crate::relation::{
+    ColumnId, ColumnIds, ColumnSet, Field, JoinKind, Relation, Scalar, columns_of,
+};
 
 /// The most plan nodes that one statement may copy. Nested subqueries multiply the copies.
 const MAX_COPIED_NODES: usize = 20_000;
@@ -68,7 +72,7 @@ impl Decorrelator<'_> {
         }
         let output = node.column_ids();
         if let Relation::Join { left, right, on, .. } = &mut node {
-            let (domain, outer_tags) = self.domain(left, outer)?;
+            let (domain, outer_tags) = self.domain(left, outer, on)?;
             let (subquery, tags) = self.push(right.take(), &domain)?;
             **right = subquery;
             *on = Scalar::and(vec![same_tags(outer_tags, &tags), on.clone()]);
@@ -76,10 +80,21 @@ impl Decorrelator<'_> {
         Ok(node.project(output))
     }
 
-    /// The domain of the `outer` columns of `left`, and the tags of a row of `left`.
-    fn domain(&mut self, left: &Relation, outer: Vec<Field>) -> Result<(Domain, Vec<Scalar>)> {
+    /// The domain of the `outer` columns of `left`, and the tags of a row of `left`. It leaves out
+    /// the rows for which `on` starts with a condition that is false whatever the subquery gives.
+    fn domain(
+        &mut self,
+        left: &Relation,
+        outer: Vec<Field>,
+        on: &Scalar,
+    ) -> Result<(Domain, Vec<Scalar>)> {
+        let available = left.column_set();
+        let is_guard = |c: &Scalar| is_never_null(c) && columns_of(c).is_subset(&available);
+        let guard =
+            all_true(on.clone().into_conjuncts().into_iter().take_while(is_guard).collect());
         let ids: Vec<_> = outer.iter().map(|field| field.id).collect();
-        let source = source_of(left, &ids.iter().copied().collect());
+        let needed = ids.iter().copied().chain(columns_of(&guard)).collect();
+        let source = source_of(left, &needed).clone().filter(guard);
         if source.any(&|node| node.scalars().into_iter().any(is_volatile)) {
             // The domain's copy would not give the same values.
             return Err(Error::unsupported("a correlated subquery on rows of a volatile function"));
@@ -90,7 +105,7 @@ impl Decorrelator<'_> {
         let tags = outer.iter().map(Field::scalar).chain(texts.iter().map(|t| t.1.clone()));
         let tags = tags.collect();
         let group = ids.iter().copied().chain(texts.iter().map(|(id, _)| *id)).collect();
-        let input = Box::new(source.clone().map(texts));
+        let input = Box::new(source.map(texts));
         let rows = Relation::Aggregate { input, group, calls: Vec::new() };
         Ok((Domain { outer: ids, rows }, tags))
     }
@@ -147,11 +162,14 @@ impl Decorrelator<'_> {
             Relation::Order { input, offset: None, limit: None, .. } => node = input.take(),
             Relation::Order { input, order, offset, limit } => {
                 let number = self.ids.fresh(SqlType::Int8);
-                let bounds = within_bounds(number.scalar(), offset.take(), limit.take())?;
-                let (input, order) = (Box::new(input.take()), std::mem::take(order));
+                let bounds = within_bounds(number.scalar(), offset.clone(), limit.clone())?;
+                let (rows, order) = (Box::new(input.take()), std::mem::take(order));
                 let partition = tag_ids.collect();
-                node = Relation::RowNumber { input, partition, order, number: number.id }
-                    .filter(bounds);
+                let numbered =
+                    Relation::RowNumber { input: rows, partition, order, number: number.id };
+                **input = numbered.filter(bounds);
+                // All that is left for this node is to refuse a negative bound.
+                (*offset, *limit) = (offset.take().map(if_negative), limit.take().map(if_negative));
             }
             _ => {}
         }
@@ -283,23 +301,21 @@ fn same_tags(left: impl IntoIterator<Item = Scalar>, right: &[Field]) -> Scalar 
 
 /// Whether the row of this `number` is kept by `OFFSET` and `LIMIT`.
 fn within_bounds(number: Scalar, offset: Option<Scalar>, limit: Option<Scalar>) -> Result<Scalar> {
-    let call = |name: &str, args: Vec<Scalar>| {
-        let function = Function::find(name, &vec![SqlType::Int8; args.len()]);
-        let function =
-            function.ok_or_else(|| Error::internal(format_args!("no function {name}")))?;
-        Ok::<_, Error>(Scalar::call(function, args))
-    };
+    let minus = Function::find("-", &[SqlType::Int8, SqlType::Int8]);
+    let minus = minus.ok_or_else(|| Error::internal("bigint has no subtraction"))?;
     let place = match offset {
-        Some(offset) => {
-            call("-", vec![number, call("OFFSET", vec![coalesce(offset, bigint(0))])?])?
-        }
+        Some(offset) => Scalar::call(minus, vec![number, coalesce(offset, bigint(0))]),
         None => number,
     };
-    let limit =
-        limit.map(|limit| call("LIMIT", vec![coalesce(limit, bigint(i64::MAX))])).transpose()?;
+    let limit = limit.map(|limit| coalesce(limit, bigint(i64::MAX)));
     let after_offset = Scalar::compare(Comparison::Gt, place.clone(), bigint(0));
     let within_limit = limit.map(|limit| Scalar::compare(Comparison::LtEq, place, limit));
     Ok(Scalar::and([after_offset].into_iter().chain(within_limit).collect()))
+}
+
+/// The bound if it is negative, and otherwise NULL.
+fn if_negative(bound: Scalar) -> Scalar {
+    case(vec![(Scalar::compare(Comparison::Lt, bound.clone(), bigint(0)), bound)], SqlType::Int8)
 }
 
 /// The aggregate of no rows.

@@ -6,7 +6,7 @@
 
 use frazil_functions::{Comparison, ExprKind};
 
-use super::scalars::{all_true, case, is_fallible, is_volatile};
+use super::scalars::{all_true, is_fallible, is_volatile, only_where};
 use crate::relation::{ColumnSet, Scalar, columns_of};
 
 /// Two expressions of one type, each on one side of the join.
@@ -65,13 +65,9 @@ fn reads_only(scalar: &Scalar, side: &ColumnSet) -> bool {
     !columns.is_empty() && columns.is_subset(side)
 }
 
-/// The key, or NULL for a row that one of the `earlier` conjuncts rejects.
+/// The key, kept from failing on a row that one of the `earlier` conjuncts rejects.
 fn guarded(key: Scalar, earlier: &[Scalar], side: &ColumnSet) -> Scalar {
     let guards = earlier.iter().filter(|guard| reads_only(guard, side) && !is_volatile(guard));
     let guards: Vec<_> = guards.cloned().collect();
-    if guards.is_empty() || !is_fallible(&key) {
-        return key;
-    }
-    let ty = key.ty.clone();
-    case(vec![(all_true(guards), key)], ty)
+    only_where((!guards.is_empty()).then(|| all_true(guards)).as_ref(), key)
 }

@@ -7,6 +7,7 @@
 mod columns;
 mod decorrelate;
 mod fold_constants;
+mod guard_subqueries;
 pub mod join_keys;
 mod order_joins;
 mod prune_columns;
@@ -29,6 +30,7 @@ pub fn optimize(
     fold_constants::fold_constants(&mut relation, time_zone);
     // First, so that a subquery is computed only for the outer rows that pass their filters.
     relation = push_predicates::push_predicates(relation)?;
+    guard_subqueries::guard_subqueries(&mut relation);
     if relation.any(&columns::is_dependent_join) {
         relation = prune_columns::prune_columns(relation)?;
         relation = decorrelate::decorrelate(relation, ids)?;

@@ -108,6 +108,17 @@ pub fn case(branches: Vec<(Scalar, Scalar)>, ty: SqlType) -> Scalar {
     Scalar { kind: ExprKind::Case { branches, otherwise }, ty }
 }
 
+/// The expression, kept from failing on a row for which `condition` is not true.
+pub fn only_where(condition: Option<&Scalar>, scalar: Scalar) -> Scalar {
+    match condition {
+        Some(condition) if is_fallible(&scalar) => {
+            let ty = scalar.ty.clone();
+            case(vec![(condition.clone(), scalar)], ty)
+        }
+        _ => scalar,
+    }
+}
+
 pub fn bigint(value: i64) -> Scalar {
     Scalar::literal(Datum::Int8(value), SqlType::Int8)
 }
