@@ -1,0 +1,22 @@
+//! Postgres's functions, operators and aggregates on Arrow columns.
+//!
+//! Queries, key lookups and views all evaluate an [`Expr`] with this crate, so they cannot
+//! disagree. It knows nothing of plans or storage, and does not choose among overloads: the binder
+//! does that, from the signatures that [`Function::named`] lists.
+//!
+//! Start at `expr.rs` and `evaluate/`. To add a function, add a line to a table in `scalar/`;
+//! `scalar/kernel.rs` explains the line. Aggregates, which can take values back, are in
+//! `aggregate/`.
+
+mod aggregate;
+mod evaluate;
+mod expr;
+mod operand;
+mod scalar;
+mod signature;
+mod value;
+
+pub use aggregate::{Accumulators, AggregateFunction};
+pub use evaluate::Environment;
+pub use expr::{Comparison, Expr, ExprKind};
+pub use scalar::{Function, Volatility};

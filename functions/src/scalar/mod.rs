@@ -1,0 +1,126 @@
+//! Scalar functions and operators, one file a topic. An operator is a function named by its symbol.
+//!
+//! Signatures, results, messages and SQLSTATEs are those of Postgres 18 under collation C.
+
+mod kernel;
+
+mod binary;
+mod calendar;
+mod concat;
+mod extract;
+mod float;
+mod integer;
+mod interval;
+mod like;
+mod make_datetime;
+mod numeric;
+mod regexp;
+mod regexp_syntax;
+mod string;
+mod system;
+mod timestamp;
+mod to_char;
+mod truncate;
+mod unit;
+
+use std::sync::LazyLock;
+
+use arrow::array::ArrayRef;
+use frazil_types::{Error, Failures, Result, SqlState};
+
+pub(crate) use self::float::overflow as float_overflow;
+pub(crate) use self::integer::Integer;
+pub(crate) use self::interval::{
+    divide as divide_interval, finite as finite_interval, out_of_range as interval_out_of_range,
+};
+pub(crate) use self::kernel::Call;
+use crate::signature::{Body, Overload, Registry, Table};
+
+/// A scalar function or operator, with its parameter types resolved.
+pub type Function = Overload<Scalar>;
+
+/// What a result may depend on, besides the arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Volatility {
+    Immutable,
+    /// The time zone, which a stream plan pins.
+    Zoned,
+    /// Anything that is fixed for one statement, such as `now()`.
+    Stable,
+    Volatile,
+}
+
+pub struct Scalar {
+    variadic: bool,
+    volatility: Volatility,
+    can_fail: bool,
+    kernel: fn(&Call<'_>, &mut Failures) -> Result<ArrayRef>,
+}
+
+type Tables = &'static [Table<Scalar>];
+
+impl Body for Scalar {
+    fn registry() -> &'static Registry<Self> {
+        static REGISTRY: LazyLock<Registry<Scalar>> = LazyLock::new(|| {
+            Registry::new(&[
+                binary::TABLES,
+                concat::TABLES,
+                extract::TABLES,
+                float::TABLES,
+                integer::TABLES,
+                interval::TABLES,
+                like::TABLES,
+                make_datetime::TABLES,
+                numeric::TABLES,
+                regexp::TABLES,
+                string::TABLES,
+                system::TABLES,
+                timestamp::TABLES,
+                to_char::TABLES,
+                truncate::TABLES,
+            ])
+        });
+        &REGISTRY
+    }
+}
+
+impl Function {
+    /// Whether the last parameter may be repeated.
+    pub fn variadic(&self) -> bool {
+        self.body().variadic
+    }
+
+    pub fn volatility(&self) -> Volatility {
+        self.body().volatility
+    }
+
+    pub(crate) fn can_fail(&self) -> bool {
+        self.body().can_fail
+    }
+
+    pub(crate) fn apply(&self, call: &Call<'_>, failures: &mut Failures) -> Result<ArrayRef> {
+        (self.body().kernel)(call, failures)
+    }
+}
+
+/// The size of the longest string that a function will build.
+const MAX_STRING_BYTES: usize = 256 << 20;
+
+fn check_length(bytes: usize) -> Result<()> {
+    if bytes > MAX_STRING_BYTES {
+        return Err(Error::new(SqlState::ProgramLimitExceeded, "requested length too large"));
+    }
+    Ok(())
+}
+
+/// Appends to a result whose length is not known beforehand.
+fn append(out: &mut String, text: &str) -> Result<()> {
+    check_length(out.len() + text.len())?;
+    out.push_str(text);
+    Ok(())
+}
+
+#[cold]
+fn invalid_parameter(message: impl Into<String>) -> Error {
+    Error::new(SqlState::InvalidParameterValue, message)
+}

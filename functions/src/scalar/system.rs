@@ -1,0 +1,40 @@
+//! Functions whose result comes from outside their arguments: the clock, chance and the server.
+
+use frazil_types::{Interval, Result, now_micros};
+use rand::distr::uniform::SampleUniform;
+
+use super::calendar::{date_of, midnight};
+use super::kernel::functions;
+use super::timestamp::{age, age_in_zone};
+use super::{Tables, invalid_parameter};
+use crate::Environment;
+use crate::value::{Date, Text, Timestamp, TimestampTz};
+
+const VERSION: &str = concat!("PostgreSQL 18.0 (Frazil ", env!("CARGO_PKG_VERSION"), ")");
+
+pub(super) static TABLES: Tables = &[functions! {
+    "now" | "transaction_timestamp"() -> TimestampTz [Stable, env] = env.now;
+    "localtimestamp"() -> Result<Timestamp> [Stable, env] = env.time_zone.to_local(env.now);
+    "current_date"() -> Result<Date> [Stable, env] = today(env);
+    "clock_timestamp"() -> TimestampTz [Volatile] = now_micros();
+    "age"(since: Timestamp) -> Result<Interval> [Stable, env] = age(midnight(today(env)?)?, since);
+    "age"(since: TimestampTz) -> Result<Interval> [Stable, env] =
+        age_in_zone(env.time_zone.to_utc(midnight(today(env)?)?)?, since, &env.time_zone);
+
+    "random"() -> f64 [Volatile] = rand::random();
+    "random"(min: i32, max: i32) -> Result<i32> [Volatile] = random_between(min, max);
+    "random"(min: i64, max: i64) -> Result<i64> [Volatile] = random_between(min, max);
+
+    "version"() -> Text [Stable] = VERSION;
+}];
+
+fn today(env: &Environment) -> Result<i32> {
+    env.time_zone.to_local(env.now).map(date_of)
+}
+
+fn random_between<T: SampleUniform + PartialOrd>(min: T, max: T) -> Result<T> {
+    if min > max {
+        return Err(invalid_parameter("lower bound must be less than or equal to upper bound"));
+    }
+    Ok(rand::random_range(min..=max))
+}

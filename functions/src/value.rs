@@ -1,0 +1,390 @@
+//! The Rust values that stand for SQL values, and how each is read from and written to Arrow.
+//!
+//! Tables of functions name their parameters and results by the types here. Where one Rust type
+//! serves several SQL types, a marker such as [`Timestamp`] tells them apart.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, BinaryArray, BooleanArray, BooleanBuilder, Decimal128Array,
+    FixedSizeBinaryArray, FixedSizeBinaryBuilder, GenericByteBuilder, PrimitiveArray,
+    PrimitiveBuilder, StringArray,
+};
+use arrow::datatypes::{
+    BinaryType, ByteArrayType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type,
+    Int64Type, TimestampMicrosecondType, Utf8Type,
+};
+use arrow::error::ArrowError;
+use frazil_types::{Error, Failures, Interval, Numeric, Result, SqlType};
+
+pub(crate) struct Text;
+pub(crate) struct Bytea;
+pub(crate) struct Date;
+pub(crate) struct Timestamp;
+pub(crate) struct TimestampTz;
+
+/// A type of parameter.
+pub(crate) trait Input: 'static {
+    const TYPE: SqlType;
+    /// Whether `read` can refuse a value, as it does the name of an unknown time zone.
+    const FALLIBLE: bool = false;
+    type Column<'a>: Copy;
+    type Value<'a>: Clone;
+
+    fn column(array: &dyn Array) -> Result<Self::Column<'_>>;
+
+    /// The value of a row that is not NULL.
+    fn read<'a>(column: Self::Column<'a>, row: usize) -> Result<Self::Value<'a>>;
+}
+
+/// A type of result. `Option<T>` is a `T` that may be NULL, and `Result<T>` one that may fail.
+pub(crate) trait Output {
+    const TYPE: SqlType;
+    const FALLIBLE: bool = false;
+    type Builder: Builder;
+    type Value<'a>;
+
+    fn builder(rows: usize) -> Self::Builder;
+
+    /// Appends one row, or nothing if it gives an error.
+    fn push(builder: &mut Self::Builder, value: Self::Value<'_>) -> Result<()>;
+}
+
+pub(crate) trait Builder {
+    fn push_null(&mut self);
+    fn into_array(self) -> Result<ArrayRef>;
+}
+
+/// Postgres's order of values, in which different representations may be equal.
+pub(crate) trait SqlOrd {
+    fn sql_cmp(&self, other: &Self) -> Ordering;
+}
+
+macro_rules! sql_ord {
+    ($($($ty:ty),+: |$a:ident, $b:ident| $order:expr;)*) => {$($(
+        impl SqlOrd for $ty {
+            fn sql_cmp(&self, $b: &Self) -> Ordering {
+                let $a = self;
+                $order
+            }
+        }
+    )+)*};
+}
+
+sql_ord! {
+    i16, i32, i64, str, [u8]: |a, b| a.cmp(b);
+    f32, f64: |a, b| a.partial_cmp(b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
+    Numeric: |a, b| a.compare(b);
+    Interval: |a, b| a.span().cmp(&b.span());
+}
+
+fn downcast<A: 'static>(array: &dyn Array) -> Result<&A> {
+    let unexpected = || Error::internal(format!("an argument of type {}", array.data_type()));
+    array.as_any().downcast_ref().ok_or_else(unexpected)
+}
+
+macro_rules! primitives {
+    ($($name:ty: $sql:ident, $arrow:ty, $native:ty;)*) => {$(
+        impl Input for $name {
+            const TYPE: SqlType = SqlType::$sql;
+            type Column<'a> = &'a [$native];
+            type Value<'a> = $native;
+
+            fn column(array: &dyn Array) -> Result<&[$native]> {
+                Ok(downcast::<PrimitiveArray<$arrow>>(array)?.values())
+            }
+
+            #[inline]
+            fn read<'a>(column: Self::Column<'a>, row: usize) -> Result<Self::Value<'a>> {
+                Ok(column[row])
+            }
+        }
+
+        impl Output for $name {
+            const TYPE: SqlType = SqlType::$sql;
+            type Builder = PrimitiveBuilder<$arrow>;
+            type Value<'a> = $native;
+
+            fn builder(rows: usize) -> Self::Builder {
+                PrimitiveBuilder::with_capacity(rows).with_data_type(SqlType::$sql.arrow_type())
+            }
+
+            #[inline]
+            fn push(builder: &mut Self::Builder, value: $native) -> Result<()> {
+                builder.append_value(value);
+                Ok(())
+            }
+        }
+    )*};
+}
+
+primitives! {
+    i16: Int2, Int16Type, i16;
+    i32: Int4, Int32Type, i32;
+    i64: Int8, Int64Type, i64;
+    f32: Float4, Float32Type, f32;
+    f64: Float8, Float64Type, f64;
+    Date: Date, Date32Type, i32;
+    Timestamp: Timestamp, TimestampMicrosecondType, i64;
+    TimestampTz: TimestampTz, TimestampMicrosecondType, i64;
+}
+
+macro_rules! fixed_width_builders {
+    ($($builder:ty),*) => {$(
+        impl Builder for $builder {
+            fn push_null(&mut self) {
+                self.append_null();
+            }
+
+            fn into_array(mut self) -> Result<ArrayRef> {
+                Ok(Arc::new(self.finish()))
+            }
+        }
+    )*};
+}
+
+fixed_width_builders!(
+    BooleanBuilder,
+    FixedSizeBinaryBuilder,
+    PrimitiveBuilder<Int16Type>,
+    PrimitiveBuilder<Int32Type>,
+    PrimitiveBuilder<Int64Type>,
+    PrimitiveBuilder<Float32Type>,
+    PrimitiveBuilder<Float64Type>,
+    PrimitiveBuilder<Date32Type>,
+    PrimitiveBuilder<TimestampMicrosecondType>
+);
+
+macro_rules! inputs {
+    ($($name:ty: $sql:ident, |$cell:ident: $array:ty| -> $value:ty $read:block)*) => {$(
+        impl Input for $name {
+            const TYPE: SqlType = SqlType::$sql;
+            type Column<'a> = &'a $array;
+            type Value<'a> = $value;
+
+            fn column(array: &dyn Array) -> Result<&$array> {
+                downcast(array)
+            }
+
+            #[inline]
+            fn read<'a>(column: Self::Column<'a>, row: usize) -> Result<Self::Value<'a>> {
+                let $cell = column.value(row);
+                $read
+            }
+        }
+    )*};
+}
+
+inputs! {
+    bool: Bool, |cell: BooleanArray| -> bool { Ok(cell) }
+    Text: Text, |cell: StringArray| -> &'a str { Ok(cell) }
+    Bytea: Bytea, |cell: BinaryArray| -> &'a [u8] { Ok(cell) }
+    Interval: Interval, |cell: FixedSizeBinaryArray| -> Interval { Interval::from_bytes(cell) }
+}
+
+/// A `text` argument that is parsed before use, and so only once if it is constant.
+pub(crate) trait FromText: Clone + 'static {
+    fn from_text(text: &str) -> Result<Self>;
+}
+
+impl<T: FromText> Input for T {
+    const TYPE: SqlType = SqlType::Text;
+    const FALLIBLE: bool = true;
+    type Column<'a> = &'a StringArray;
+    type Value<'a> = T;
+
+    fn column(array: &dyn Array) -> Result<&StringArray> {
+        downcast(array)
+    }
+
+    fn read<'a>(column: Self::Column<'a>, row: usize) -> Result<Self::Value<'a>> {
+        T::from_text(column.value(row))
+    }
+}
+
+/// Either form of a numeric column, so that `NUMERIC(p,s)` needs no cast to be an argument.
+#[derive(Clone, Copy)]
+pub(crate) enum NumericColumn<'a> {
+    Decimal { units: &'a [i128], scale: u16 },
+    Plain(&'a BinaryArray),
+}
+
+impl Input for Numeric {
+    const TYPE: SqlType = SqlType::NUMERIC;
+    type Column<'a> = NumericColumn<'a>;
+    type Value<'a> = Numeric;
+
+    fn column(array: &dyn Array) -> Result<NumericColumn<'_>> {
+        Ok(match array.as_any().downcast_ref::<Decimal128Array>() {
+            Some(array) => {
+                let scale = u16::try_from(array.scale()).map_err(Error::internal)?;
+                NumericColumn::Decimal { units: array.values(), scale }
+            }
+            None => NumericColumn::Plain(downcast(array)?),
+        })
+    }
+
+    #[inline]
+    fn read<'a>(column: Self::Column<'a>, row: usize) -> Result<Self::Value<'a>> {
+        match column {
+            NumericColumn::Decimal { units, scale } => Ok(Numeric::from_decimal(units[row], scale)),
+            NumericColumn::Plain(array) => Numeric::decode(array.value(row)),
+        }
+    }
+}
+
+/// A column of strings. One that outgrows Arrow's offsets fails as a whole, since the failure of a
+/// row must not depend on which others share its batch.
+pub(crate) struct BytesBuilder<T: ByteArrayType> {
+    column: GenericByteBuilder<T>,
+    bytes: usize,
+}
+
+impl<T: ByteArrayType> BytesBuilder<T> {
+    const MAX_BYTES: usize = i32::MAX as usize;
+
+    fn new(rows: usize) -> Self {
+        Self { column: GenericByteBuilder::with_capacity(rows, rows * 8), bytes: 0 }
+    }
+
+    #[inline]
+    fn push(&mut self, value: &T::Native) {
+        self.bytes = self.bytes.saturating_add(size_of_val(value));
+        if self.bytes <= Self::MAX_BYTES {
+            self.column.append_value(value);
+        }
+    }
+}
+
+impl<T: ByteArrayType> Builder for BytesBuilder<T> {
+    fn push_null(&mut self) {
+        self.column.append_null();
+    }
+
+    fn into_array(mut self) -> Result<ArrayRef> {
+        if self.bytes > Self::MAX_BYTES {
+            return Err(ArrowError::OffsetOverflowError(self.bytes).into());
+        }
+        Ok(Arc::new(self.column.finish()))
+    }
+}
+
+pub(crate) struct NumericBuilder {
+    column: BytesBuilder<BinaryType>,
+    cell: Vec<u8>,
+}
+
+impl NumericBuilder {
+    fn new(rows: usize) -> Self {
+        Self { column: BytesBuilder::new(rows), cell: Vec::new() }
+    }
+
+    #[inline]
+    fn push(&mut self, value: &Numeric) {
+        self.cell.clear();
+        value.encode(&mut self.cell);
+        self.column.push(&self.cell);
+    }
+}
+
+impl Builder for NumericBuilder {
+    fn push_null(&mut self) {
+        self.column.push_null();
+    }
+
+    fn into_array(self) -> Result<ArrayRef> {
+        self.column.into_array()
+    }
+}
+
+macro_rules! outputs {
+    ($($name:ty: $sql:expr, $builder:ty = $new:expr,
+        |$column:ident, $cell:ident: $value:ty| $push:expr;)*) => {$(
+        impl Output for $name {
+            const TYPE: SqlType = $sql;
+            type Builder = $builder;
+            type Value<'a> = $value;
+
+            fn builder(rows: usize) -> Self::Builder {
+                $new(rows)
+            }
+
+            #[inline]
+            fn push($column: &mut Self::Builder, $cell: Self::Value<'_>) -> Result<()> {
+                $push;
+                Ok(())
+            }
+        }
+    )*};
+}
+
+outputs! {
+    bool: SqlType::Bool, BooleanBuilder = BooleanBuilder::with_capacity,
+        |column, value: bool| column.append_value(value);
+    Text: SqlType::Text, BytesBuilder<Utf8Type> = BytesBuilder::new,
+        |column, value: &'a str| column.push(value);
+    Bytea: SqlType::Bytea, BytesBuilder<BinaryType> = BytesBuilder::new,
+        |column, value: &'a [u8]| column.push(value);
+    Numeric: SqlType::NUMERIC, NumericBuilder = NumericBuilder::new,
+        |column, value: Numeric| column.push(&value);
+    Interval: SqlType::Interval, FixedSizeBinaryBuilder = interval_builder,
+        |column, value: Interval| column.append_value(value.to_bytes())?;
+}
+
+fn interval_builder(rows: usize) -> FixedSizeBinaryBuilder {
+    FixedSizeBinaryBuilder::with_capacity(rows, 16)
+}
+
+impl<T: Output> Output for Option<T> {
+    const TYPE: SqlType = T::TYPE;
+    const FALLIBLE: bool = T::FALLIBLE;
+    type Builder = T::Builder;
+    type Value<'a> = Option<T::Value<'a>>;
+
+    fn builder(rows: usize) -> Self::Builder {
+        T::builder(rows)
+    }
+
+    #[inline]
+    fn push(builder: &mut Self::Builder, value: Self::Value<'_>) -> Result<()> {
+        match value {
+            Some(value) => T::push(builder, value)?,
+            None => builder.push_null(),
+        }
+        Ok(())
+    }
+}
+
+impl<T: Output> Output for Result<T> {
+    const TYPE: SqlType = T::TYPE;
+    const FALLIBLE: bool = true;
+    type Builder = T::Builder;
+    type Value<'a> = Result<T::Value<'a>>;
+
+    fn builder(rows: usize) -> Self::Builder {
+        T::builder(rows)
+    }
+
+    #[inline]
+    fn push(builder: &mut Self::Builder, value: Self::Value<'_>) -> Result<()> {
+        T::push(builder, value?)
+    }
+}
+
+/// A column of `rows` rows, each appended by `push`. A row that fails is reported, and is NULL.
+#[inline]
+pub(crate) fn build_column<T: Output>(
+    rows: usize,
+    failures: &mut Failures,
+    mut push: impl FnMut(usize, &mut T::Builder) -> Result<()>,
+) -> Result<ArrayRef> {
+    let mut builder = T::builder(rows);
+    for row in 0..rows {
+        if let Err(error) = push(row, &mut builder) {
+            failures.fail(row, error)?;
+            builder.push_null();
+        }
+    }
+    builder.into_array()
+}
