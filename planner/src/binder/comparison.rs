@@ -10,7 +10,11 @@ use frazil_types::{Datum, Precision, Result, SqlType};
 use super::Binder;
 use super::operand::{Category, Operand, common_type, convert, exactly_as, null};
 use super::overloads::Callee;
-use crate::relation::Scalar;
+use super::scope::Clause;
+use crate::relation::{Relation, Scalar};
+
+/// How many items of an `IN` list repay building a hash table.
+const LONG_LIST: usize = 100;
 
 impl Binder<'_> {
     pub(super) fn compare(
@@ -57,7 +61,34 @@ impl Binder<'_> {
             let value = self.reuse(&value)?;
             tests.push(self.compare(Comparison::Eq, value, item)?);
         }
-        Ok(Scalar::or(tests))
+        match self.join_with_list(&tests)? {
+            Some(found) => Ok(found),
+            None => Ok(Scalar::or(tests)),
+        }
+    }
+
+    /// Tests a long list of literals by one hash join, where `OR` would scan the column for each.
+    /// A view cannot keep such a join, and an operand that can fail must stay behind its guards.
+    fn join_with_list(&mut self, tests: &[Scalar]) -> Result<Option<Scalar>> {
+        let in_filter = self.level.clause == Clause::Other("WHERE") && self.defining.is_none();
+        if !in_filter || tests.len() < LONG_LIST {
+            return Ok(None);
+        }
+        let (value, mut rows) = (tests[0].children()[0], Vec::with_capacity(tests.len()));
+        for test in tests {
+            match test.children()[..] {
+                [left, item] if left == value && matches!(item.kind, ExprKind::Literal(_)) => {
+                    rows.push(vec![item.clone()]);
+                }
+                _ => return Ok(None),
+            }
+        }
+        if value.can_fail() {
+            return Ok(None);
+        }
+        let item = self.ids.fresh(value.ty.clone());
+        let on = Scalar::compare(Comparison::Eq, value.clone(), item.scalar());
+        self.mark(Relation::Values { fields: vec![item], rows }, on).map(Some)
     }
 
     pub(super) fn null_if(&mut self, value: Operand, other: Operand) -> Result<Scalar> {

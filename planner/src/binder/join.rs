@@ -117,8 +117,8 @@ impl<'a> Binder<'a> {
             }
             let left = take_column(&mut scope, name, "left")?;
             let right = take_column(&mut right_scope, name, "right")?;
-            values.push(merged(&kind, left.clone(), right.clone())?);
-            tests.push(self.compare(Comparison::Eq, left.into(), right.into())?);
+            tests.push(self.compare(Comparison::Eq, left.clone().into(), right.clone().into())?);
+            values.push(merged(&kind, left, right)?);
         }
         let joined = left.join(kind, right, Scalar::and(tests));
         let mut columns = Columns::of(&joined);

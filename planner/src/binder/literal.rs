@@ -40,7 +40,8 @@ pub(super) fn interval(written: &ast::Interval) -> Result<Scalar> {
     let ast::Expr::Value(value) = &**value else { return Err(foreign_syntax()) };
     let text = string(value)?;
     let interval = match (leading_field, last_field) {
-        (None, _) => Interval::parse(text),
+        (None, None) => Interval::parse(text),
+        (None, Some(_)) => Err(unexpected("TO")),
         (Some(first), last) => interval_with_fields(text, first, last.as_ref()),
     };
     Ok(Scalar::literal(Datum::Interval(interval.near(value.span)?), SqlType::Interval))

@@ -118,7 +118,7 @@ impl<'a> Binder<'a> {
         self.materialize(rows)
     }
 
-    fn mark(&mut self, right: Relation, on: Scalar) -> Result<Scalar> {
+    pub(super) fn mark(&mut self, right: Relation, on: Scalar) -> Result<Scalar> {
         let mark = self.ids.fresh(SqlType::Bool);
         let join = (JoinKind::Mark(mark.id), right);
         self.add_step(mark, on, Some(join))

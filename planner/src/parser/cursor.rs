@@ -202,15 +202,15 @@ impl<'a> Cursor<'a> {
     }
 
     fn failure_at(&self, index: usize) -> Error {
-        if index >= self.len {
-            let end = self.parser.token_at(self.len.saturating_sub(1)).span.end;
-            return syntax_error("syntax error at end of input").near(Span::new(end, end));
-        }
         let tokens: Vec<_> = (0..self.len).map(|at| &self.parser.token_at(at).token).collect();
-        let (before, after) = tokens.split_at(index);
-        let span = self.parser.token_at(index).span;
-        unsupported::explain_failure(before, after)
-            .unwrap_or_else(|| unexpected(self.text.slice(span)))
-            .near(span)
+        let (before, after) = tokens.split_at(index.min(self.len));
+        let (error, span) = if after.is_empty() {
+            let end = self.parser.token_at(self.len.saturating_sub(1)).span.end;
+            (syntax_error("syntax error at end of input"), Span::new(end, end))
+        } else {
+            let span = self.parser.token_at(index).span;
+            (unexpected(self.text.slice(span)), span)
+        };
+        unsupported::explain_failure(before, after).unwrap_or(error).near(span)
     }
 }

@@ -66,6 +66,7 @@ impl Grammar {
         Ok(Some(match (word, &second.token) {
             ("not", _) => self.unary(parser, UnaryOperator::Not, Precedence::UnaryNot)?,
             ("trim", Token::LParen) => trim(parser)?,
+            ("values", Token::LParen) => return parser.expected_ref("an expression", second),
             ("left" | "right", Token::LParen) => return Ok(None),
             _ if BEGINS_EXPRESSION.contains(word) => return Ok(None),
             _ if RESERVED.contains(word) => return parser.expected_ref("an expression", first),
@@ -230,7 +231,7 @@ fn list_after_subquery(parser: &mut Parser, left: &Expr) -> Parsed<Expr> {
     let list = parser.parse_comma_separated(Parser::parse_expr)?;
     parser.expect_token(&Token::RParen)?;
     match list.as_slice() {
-        [Expr::Subquery(_) | Expr::Function(_)] => Err(not_this()),
+        [Expr::Subquery(_)] => Err(not_this()),
         _ => Ok(Expr::InList { expr: Box::new(left.clone()), list, negated }),
     }
 }

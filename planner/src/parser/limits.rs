@@ -78,7 +78,6 @@ pub(super) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::Period => {}
             _ => level.links += 1,
         }
-        // An operand that is still open hangs below the operators before it, not below them all.
         if level.height() > MAX_CHAIN {
             let limit = format!("One expression may chain {MAX_CHAIN} operators and keywords.");
             return Err(too_complex(limit).near(token.span));

@@ -143,6 +143,12 @@ pub(super) fn refuse_phrases(tokens: &[TokenWithSpan]) -> Result<()> {
 
 /// The construct that explains why parsing failed between `before` and `after`, if one does.
 pub(super) fn explain_failure(before: &[&Token], after: &[&Token]) -> Option<Error> {
+    let ends_list = after
+        .first()
+        .is_none_or(|next| matches!(phrase_part(next), Some(")" | "where" | "union" | "limit")));
+    if ends_list && before.last().is_some_and(|last| bare_word(last) == Some("select")) {
+        return Some(Error::unsupported("an empty select list without FROM"));
+    }
     let follows = |word: &str| word.is_empty() || before.iter().any(|t| bare_word(t) == Some(word));
     let (.., construct) = FAILURES
         .iter()
