@@ -13,7 +13,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use frazil_planner::query::QueryNode;
 use frazil_types::{Batch, Error, Result, SqlState, SqlType, positional_schema};
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use tokio::task::unconstrained;
 
 use super::Rows;
 use super::execution::{Execution, yielding};
@@ -31,7 +32,9 @@ pub(super) fn input(execution: &Arc<Execution>, node: &Arc<QueryNode>) -> Result
 }
 
 pub(super) fn output(execution: &Execution, plan: &dyn ExecutionPlan) -> Result<Rows> {
-    let batches = plan.execute(0, execution.context.clone()).map_err(from_datafusion)?;
+    let mut batches = plan.execute(0, execution.context.clone()).map_err(from_datafusion)?;
+    // Each nested input holds a unit of tokio's budget, so past 128 the innermost would never run.
+    let batches = stream::poll_fn(move |cx| unconstrained(batches.next()).poll_unpin(cx));
     Ok(yielding(batches.map_ok(Batch::from).map_err(from_datafusion).boxed()))
 }
 
