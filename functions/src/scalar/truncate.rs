@@ -26,9 +26,9 @@ pub(super) static TABLES: Tables = &[functions! {
     "date_bin"(stride: Interval, at: TimestampTz, origin: TimestampTz) -> Result<TimestampTz> =
         bin(stride, at, origin);
     "window_start"(at: Timestamp, size: Interval, offset: Interval) -> Result<Timestamp> =
-        bin(size, at, fixed_length(offset)?);
+        window_start(at, size, offset);
     "window_start"(at: TimestampTz, size: Interval, offset: Interval) -> Result<TimestampTz> =
-        bin(size, at, fixed_length(offset)?);
+        window_start(at, size, offset);
 }];
 
 fn truncate(unit: &UnitName, at: i64) -> Result<i64> {
@@ -120,6 +120,14 @@ fn not_fixed(span: Interval) -> Error {
     }
     let message = "timestamps cannot be binned into intervals containing months or years";
     Error::new(SqlState::FeatureNotSupported, message)
+}
+
+/// Fails unless the window's end is in range too, so that the end alone can be a view's key.
+#[inline]
+fn window_start(at: i64, size: Interval, offset: Interval) -> Result<i64> {
+    let start = bin(size, at, fixed_length(offset)?)?;
+    if_finite(start, |start| timestamp(i128::from(start) + size.span()))?;
+    Ok(start)
 }
 
 #[inline]
