@@ -18,15 +18,25 @@ use tokio::task::unconstrained;
 
 use super::Rows;
 use super::execution::{Execution, yielding};
+use super::pace::Pace;
 
 pub(super) type Plan = Arc<dyn ExecutionPlan>;
 
-/// A node as the input of an operator, which may run it more than once. Not every operator counts
-/// rows that have no columns, so those get one.
+/// A node as the input of an operator, which may run it more than once.
 pub(super) fn input(execution: &Arc<Execution>, node: &Arc<QueryNode>) -> Result<Plan> {
+    paced_input(execution, node, None)
+}
+
+pub(super) fn paced_input(
+    execution: &Arc<Execution>,
+    node: &Arc<QueryNode>,
+    pace: Option<Arc<Pace>>,
+) -> Result<Plan> {
+    // Not every operator can count rows that have no columns.
     let padding = node.types.is_empty().then_some(DataType::Boolean);
     let schema = positional_schema(node.types.iter().map(SqlType::arrow_type).chain(padding));
-    let rows = Input { execution: execution.clone(), node: node.clone(), schema: schema.clone() };
+    let rows =
+        Input { execution: execution.clone(), node: node.clone(), schema: schema.clone(), pace };
     let plan = StreamingTableExec::try_new(schema, vec![Arc::new(rows)], None, [], false, None);
     Ok(Arc::new(plan.map_err(from_datafusion)?))
 }
@@ -48,6 +58,7 @@ struct Input {
     execution: Arc<Execution>,
     node: Arc<QueryNode>,
     schema: SchemaRef,
+    pace: Option<Arc<Pace>>,
 }
 
 impl PartitionStream for Input {
@@ -57,7 +68,10 @@ impl PartitionStream for Input {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let schema = self.schema.clone();
-        let rows = self.execution.open(&self.node);
+        let mut rows = self.execution.open(&self.node);
+        if let Some(pace) = &self.pace {
+            rows = pace.clone().slices(rows);
+        }
         let batches = rows.try_filter(|batch| future::ready(!batch.is_empty())).map(move |batch| {
             let batch = batch.map_err(to_datafusion)?;
             let (len, mut columns) = (batch.len(), batch.into_columns());

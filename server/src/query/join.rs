@@ -23,10 +23,13 @@ use futures::{StreamExt, TryStreamExt};
 use super::Rows;
 use super::bridge::{self, Plan, from_datafusion, to_datafusion};
 use super::execution::Execution;
+use super::pace::Pace;
 
 pub(super) fn join(execution: &Arc<Execution>, join: &QueryJoin) -> Result<Rows> {
     let held = bridge::input(execution, &join.right)?;
-    let streamed = bridge::input(execution, &join.left)?;
+    let condition = join.condition.as_ref().map(|expr| (expr, Arc::new(Pace::default())));
+    let pace = condition.as_ref().map(|(_, pace)| Arc::clone(pace));
+    let streamed = bridge::paced_input(execution, &join.left, pace)?;
     let (held_width, streamed_width) =
         (held.schema().fields().len(), streamed.schema().fields().len());
     let (left, right) = (0..join.left.types.len(), 0..join.right.types.len());
@@ -40,7 +43,7 @@ pub(super) fn join(execution: &Arc<Execution>, join: &QueryJoin) -> Result<Rows>
         MatchKind::Anti => (JoinType::RightAnti, left.collect()),
         MatchKind::Exists => (JoinType::RightMark, left.chain([streamed_width]).collect()),
     };
-    let filter = join.condition.as_ref().map(|c| filter(execution, c, join.left.types.len()));
+    let filter = condition.map(|(expr, pace)| filter(execution, expr, join.left.types.len(), pace));
     let plan =
         plan(join, held, streamed, filter.transpose()?, join_type).map_err(from_datafusion)?;
     Ok(bridge::output(execution, &*plan)?.map_ok(move |batch| batch.project(&columns)).boxed())
@@ -71,7 +74,12 @@ fn plan(
 }
 
 /// The condition, on batches of only the columns that it reads.
-fn filter(execution: &Arc<Execution>, condition: &Expr, left_width: usize) -> Result<JoinFilter> {
+fn filter(
+    execution: &Arc<Execution>,
+    condition: &Expr,
+    left_width: usize,
+    pace: Arc<Pace>,
+) -> Result<JoinFilter> {
     let (mut columns, mut types) = (Vec::new(), Vec::new());
     let expr = condition.map_columns(&mut |&position: &usize, ty| {
         let column = match position.checked_sub(left_width) {
@@ -86,7 +94,7 @@ fn filter(execution: &Arc<Execution>, condition: &Expr, left_width: usize) -> Re
         });
         Ok(Expr::column(index, ty.clone()))
     })?;
-    let condition = Condition { expr, execution: execution.clone() };
+    let condition = Condition { expr, execution: execution.clone(), pace };
     Ok(JoinFilter::new(Arc::new(condition), columns, positional_schema(types)))
 }
 
@@ -95,6 +103,7 @@ fn filter(execution: &Arc<Execution>, condition: &Expr, left_width: usize) -> Re
 struct Condition {
     expr: Expr,
     execution: Arc<Execution>,
+    pace: Arc<Pace>,
 }
 
 impl PhysicalExpr for Condition {
@@ -107,6 +116,7 @@ impl PhysicalExpr for Condition {
     }
 
     fn evaluate(&self, pairs: &RecordBatch) -> DataFusionResult<ColumnarValue> {
+        self.pace.count_pairs(pairs.num_rows());
         let holds = self.execution.evaluate(&self.expr, &Batch::from(pairs.clone()));
         holds.map(ColumnarValue::Array).map_err(to_datafusion)
     }

@@ -12,6 +12,7 @@ mod execution;
 mod join;
 mod number;
 mod order;
+mod pace;
 mod read;
 mod series;
 
