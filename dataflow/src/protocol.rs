@@ -33,17 +33,19 @@ pub struct Opening {
 
 /// Stands before a scan that is still loading. It lets through changes to the rows that have been
 /// loaded, and drops the others: a later page of the load will read their effect.
-pub struct Gate {
-    pub relation: StoredRelation,
-    /// The rows stored below this key are loaded, as of the start of the epoch.
-    pub cursor: Vec<u8>,
+pub enum Gate {
+    /// Nothing is loaded yet.
+    Closed,
+    /// The rows stored below the key `cursor` are loaded, as of the start of the epoch.
+    Below { relation: StoredRelation, cursor: Vec<u8> },
 }
 
 impl Gate {
-    pub(crate) fn filter(&self, changes: &ChangeBatch) -> Result<ChangeBatch> {
-        let keys = self.relation.locate_rows(changes.rows())?;
-        let loaded: Vec<bool> = keys.iter().map(|key| key < &self.cursor[..]).collect();
-        changes.filter(&BooleanArray::from(loaded))
+    pub(crate) fn filter(&self, changes: &ChangeBatch) -> Result<Option<ChangeBatch>> {
+        let Self::Below { relation, cursor } = self else { return Ok(None) };
+        let keys = relation.locate_rows(changes.rows())?;
+        let loaded: Vec<bool> = keys.iter().map(|key| key < &cursor[..]).collect();
+        changes.filter(&BooleanArray::from(loaded)).map(Some)
     }
 }
 

@@ -114,7 +114,7 @@ impl<'a> Worker<'a> {
         for scan in self.readers.get(&object).into_iter().flatten() {
             let Some(dataflow) = self.dataflows.get_mut(&scan.view) else { continue };
             let passed = match opening.gates.get(scan) {
-                Some(gate) => dataflow.context.attempt(|_| gate.filter(changes)),
+                Some(gate) => dataflow.context.attempt(|_| gate.filter(changes)).flatten(),
                 None => Some(changes.clone()),
             };
             if let Some(changes) = passed {

@@ -57,7 +57,7 @@ impl Workers {
             self.inputs.remove(view);
         }
         for object in opening.create.iter().chain(&opening.resume) {
-            self.inputs.insert(object.id, object.dependencies());
+            self.inputs.insert(object.id, object.inputs());
             self.stirred.insert(object.id);
         }
         let opening = Arc::new(opening);

@@ -11,6 +11,8 @@
 mod aggregate;
 mod evaluate;
 mod expr;
+mod introspection;
+mod json;
 mod operand;
 mod scalar;
 mod signature;
@@ -19,4 +21,5 @@ mod value;
 pub use aggregate::{Accumulators, AggregateFunction};
 pub use evaluate::Environment;
 pub use expr::{Comparison, Expr, ExprKind};
+pub use introspection::Introspection;
 pub use scalar::{Function, Volatility};

@@ -7,6 +7,7 @@
 
 mod binder;
 pub mod catalog;
+pub mod definition;
 mod optimizer;
 mod parser;
 pub mod query;
@@ -15,4 +16,4 @@ pub mod statement;
 pub mod stream;
 
 pub use binder::{BindContext, bind};
-pub use parser::{Statement, parse};
+pub use parser::{Statement, parse, quote_identifier};

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use frazil_types::{Column, Notice, SqlType};
 
-use crate::catalog::{Object, ObjectId, ObjectKind};
+use crate::catalog::Object;
+use crate::definition::Definition;
 use crate::relation::{ColumnIds, Relation};
 
 #[derive(Clone, Debug)]
@@ -19,23 +20,39 @@ pub struct BoundStatement {
 pub enum Action {
     Query(Query),
     /// `rows` gives every visible column of the table, with defaults filled in and casts applied.
-    Insert { table: Arc<Object>, rows: Query },
+    Insert {
+        table: Arc<Object>,
+        rows: Query,
+    },
     /// `rows` gives each stored row that matched, then the new value of every visible column.
-    Update { table: Arc<Object>, rows: Query },
+    Update {
+        table: Arc<Object>,
+        rows: Query,
+    },
     /// `rows` gives each stored row that matched.
-    Delete { table: Arc<Object>, rows: Query },
-    /// `object` is `None` if `IF NOT EXISTS` found one.
-    Create { tag: &'static str, object: Option<NewObject> },
-    /// All that goes, dependants included, each before what it depends on.
-    Drop { tag: &'static str, objects: Vec<ObjectId> },
-    Begin { read_only: Option<bool> },
+    Delete {
+        table: Arc<Object>,
+        rows: Query,
+    },
+    Define(Definition),
+    Begin {
+        read_only: Option<bool>,
+    },
     Commit,
     Rollback,
     /// `SET`, or `RESET` if there is no value. The name is in lower case; `TIME ZONE` is "timezone".
-    Set { name: String, value: Option<String>, local: bool },
-    Show { name: String },
+    Set {
+        name: String,
+        value: Option<String>,
+        local: bool,
+    },
+    Show {
+        name: String,
+    },
     /// `DEALLOCATE name`, or `DEALLOCATE ALL`.
-    Deallocate { name: Option<String> },
+    Deallocate {
+        name: Option<String>,
+    },
     Flush,
 }
 
@@ -46,21 +63,4 @@ pub struct Query {
     pub columns: Vec<Column>,
     /// For rewrites that add columns.
     pub ids: ColumnIds,
-}
-
-/// An [`Object`] that has no id yet.
-#[derive(Clone, Debug)]
-pub struct NewObject {
-    pub schema: String,
-    pub name: String,
-    pub columns: Vec<Column>,
-    pub definition: String,
-    pub kind: ObjectKind,
-}
-
-impl NewObject {
-    pub fn with_id(self, id: ObjectId) -> Object {
-        let Self { schema, name, columns, definition, kind } = self;
-        Object { id, schema, name, columns, definition, kind }
-    }
 }

@@ -70,7 +70,7 @@ pub async fn run(args: DemoArgs) -> anyhow::Result<()> {
 }
 
 async fn show(server: &Server, brokers: &str, seconds: Option<u32>) -> anyhow::Result<()> {
-    let mut session = server.session();
+    let mut session = server.session()?;
     let pipeline = pipeline(brokers);
     session.run_script(&pipeline).await?;
     let instructions = instructions(server.sql_address(), server.http_address());

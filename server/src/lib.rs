@@ -5,6 +5,7 @@ pub mod cli;
 pub mod demo;
 mod engine;
 mod http;
+mod introspection;
 mod query;
 pub mod serve;
 mod session;

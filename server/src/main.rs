@@ -23,7 +23,11 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
-    let level = if matches!(command, Command::Demo(_)) { "warn" } else { "warn,frazil=info" };
+    let level = if matches!(command, Command::Demo(_)) {
+        "warn,opendal=error"
+    } else {
+        "warn,opendal=error,frazil=info"
+    };
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_env("FRAZIL_LOG").unwrap_or_else(|_| level.into()))
         .with_writer(std::io::stderr)

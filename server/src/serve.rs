@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
+use frazil_planner::catalog::DEFAULT_DATABASE;
 use frazil_storage::VNODES;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -77,8 +78,8 @@ impl Server {
         Ok(Self { engine, queries, sql_address, http_address, listeners })
     }
 
-    pub fn session(&self) -> Session {
-        Session::new(self.engine.clone(), self.queries.clone(), "root")
+    pub fn session(&self) -> frazil_types::Result<Session> {
+        Session::new(self.engine.clone(), self.queries.clone(), "root", DEFAULT_DATABASE)
     }
 
     pub fn sql_address(&self) -> SocketAddr {

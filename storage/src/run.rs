@@ -110,7 +110,7 @@ impl Run {
 }
 
 /// Runs in the order written, merged as they come so that there are only logarithmically many.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct RunStack(Vec<Arc<Run>>);
 
 impl RunStack {

@@ -20,7 +20,7 @@ use frazil_types::{
 use crate::operand::Operand;
 use crate::scalar::Call;
 use crate::value::Input;
-use crate::{Expr, ExprKind, Function, Volatility};
+use crate::{Expr, ExprKind, Function, Introspection, Volatility};
 
 /// What an expression may depend on, besides its row.
 #[derive(Clone, Debug)]
@@ -29,11 +29,13 @@ pub struct Environment {
     /// The value of `now()`.
     pub now: i64,
     pub parameters: Vec<Datum>,
+    /// A view has no session.
+    pub session: Option<Arc<dyn Introspection>>,
 }
 
 impl Environment {
     pub fn new(time_zone: TimeZone) -> Self {
-        Self { time_zone, now: now_micros(), parameters: Vec::new() }
+        Self { time_zone, now: now_micros(), parameters: Vec::new(), session: None }
     }
 }
 

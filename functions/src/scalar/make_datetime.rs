@@ -26,12 +26,11 @@ pub(super) static TABLES: Tables = &[functions! {
 
 /// A negative year is BC.
 fn civil([year, month, day]: [i32; 3]) -> Result<Civil> {
-    let is_year = year != 0 && year != i32::MIN;
-    let year = year + i32::from(year < 0);
-    let date = Civil { year, month: month as u32, day: day as u32, time: 0 };
-    if is_year
+    let date =
+        Civil { year: year + i32::from(year < 0), month: month as u32, day: day as u32, time: 0 };
+    if year != 0
         && (1..=12).contains(&month)
-        && (1..=days_in_month(year, date.month)).contains(&date.day)
+        && (1..=days_in_month(date.year, date.month)).contains(&date.day)
     {
         return Ok(date);
     }

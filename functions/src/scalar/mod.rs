@@ -2,7 +2,7 @@
 //!
 //! Signatures, results, messages and SQLSTATEs are those of Postgres 18 under collation C.
 
-mod kernel;
+pub(crate) mod kernel;
 
 mod binary;
 mod calendar;
@@ -57,7 +57,7 @@ pub struct Scalar {
     kernel: fn(&Call<'_>, &mut Failures) -> Result<ArrayRef>,
 }
 
-type Tables = &'static [Table<Scalar>];
+pub(crate) type Tables = &'static [Table<Scalar>];
 
 impl Body for Scalar {
     fn registry() -> &'static Registry<Self> {
@@ -78,6 +78,8 @@ impl Body for Scalar {
                 timestamp::TABLES,
                 to_char::TABLES,
                 truncate::TABLES,
+                crate::introspection::TABLES,
+                crate::json::TABLES,
             ])
         });
         &REGISTRY

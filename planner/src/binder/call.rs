@@ -12,7 +12,7 @@ use super::operand::{Category, Operand, text};
 use super::overloads::Callee;
 use super::type_name::builtin_type;
 use super::{Binder, foreign_syntax, missing, refuse};
-use crate::catalog::{DATABASE, DEFAULT_SCHEMA};
+
 use crate::parser::{syntax_error, unexpected};
 use crate::relation::Scalar;
 
@@ -84,7 +84,18 @@ pub(super) fn positional(args: &[FunctionArg]) -> Result<Vec<&Expr>> {
 impl<'a> Binder<'a> {
     pub(super) fn function(&mut self, function: &'a ast::Function) -> Result<Scalar> {
         let (name, arguments) = (Name::new(&function.name)?, Arguments::of(function)?);
-        name.check_schema()?;
+        self.check_schema(&name)?;
+        let is_builtin = name.may_be_builtin()
+            && !(Function::named(name.name).is_empty()
+                && AggregateFunction::named(name.name).is_empty());
+        if !is_builtin && self.is_sql_function(&name) {
+            refuse(&[(
+                arguments.star || arguments.distinct || arguments.filter.is_some(),
+                "a SQL function as an aggregate",
+            )])?;
+            let args = self.exprs(arguments.values)?;
+            return self.sql_function(&name, args);
+        }
         if !name.may_be_builtin() {
             let args = self.exprs(arguments.values)?;
             return Err(Callee::Function(&name.to_string()).undefined(&args));
@@ -128,8 +139,14 @@ impl<'a> Binder<'a> {
             ("current_user" | "current_role" | "session_user" | "user", 0) => {
                 Ok(text(self.context.user))
             }
-            ("current_database" | "current_catalog", 0) => Ok(text(DATABASE)),
-            ("current_schema", 0) => Ok(text(DEFAULT_SCHEMA)),
+            ("current_database" | "current_catalog", 0) => Ok(text(&self.database()?.name)),
+            ("current_schema", 0) => {
+                let schema = self.context.catalog.current_schema(self.context.namespace);
+                Ok(schema.map_or_else(
+                    || super::operand::null(&SqlType::Text),
+                    |schema| text(&schema.name),
+                ))
+            }
             ("current_timestamp", 0) => self.call("now", args),
             ("current_timestamp" | "localtimestamp", 1) => {
                 Err(Error::unsupported(format_args!("a precision on {}", name.to_uppercase())))

@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use frazil_types::{Error, Result, SqlState};
+use frazil_types::Result;
 use sqlparser::ast::{TableFactor, TableFunctionArgs, TableWithJoins};
 
 use super::names::{Name, identifier, parts};
 use super::scope::{Named, Range, Scope, UNNAMED};
 use super::{Binder, foreign_syntax, refuse};
-use crate::catalog::{Object, ObjectKind};
+use crate::catalog::Object;
 use crate::parser::Locate;
 use crate::relation::{Field, JoinKind, Relation, Scalar};
 
@@ -97,20 +97,7 @@ impl<'a> Binder<'a> {
         {
             return Ok(cte);
         }
-        let object = self.object(name)?;
-        match (&object.kind, self.defining) {
-            (ObjectKind::Sink(_), _) => {
-                let message = format!("cannot read from sink \"{}\"", object.name);
-                Err(Error::new(SqlState::WrongObjectType, message))
-            }
-            (ObjectKind::System(_), Some(noun)) => {
-                Err(Error::unsupported(format_args!("a {noun} over the system table {name}")))
-            }
-            _ => {
-                let fields = object.columns.iter().map(|column| self.ids.fresh(column.ty.clone()));
-                Ok(scan(object, fields.collect()))
-            }
-        }
+        self.catalog_relation(name)
     }
 }
 
@@ -119,15 +106,12 @@ pub(super) fn scan(object: &Arc<Object>, fields: Vec<Field>) -> (Relation, Range
     let columns = object.columns.iter().zip(&fields);
     let columns =
         columns.map(|(column, field)| Named { name: column.name.clone(), field: field.clone() });
-    let primary_key = match &object.kind {
-        ObjectKind::Table(table) => table.primary_key.as_ref(),
-        _ => None,
-    };
+    let primary_key = object.as_table().and_then(|table| table.primary_key.as_ref());
     let range = Range {
         name: object.name.clone(),
         schema: Some(object.schema.clone()),
         columns: columns.collect(),
-        primary_key: primary_key.map(|key| key.iter().map(|at| fields[*at].id).collect()),
+        primary_key: primary_key.map(|key| key.columns.iter().map(|at| fields[*at].id).collect()),
     };
     let columns = fields.into_iter().zip(0..).collect();
     (Relation::Scan { object: Arc::clone(object), columns }, range)

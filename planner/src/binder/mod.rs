@@ -11,8 +11,7 @@ mod budget;
 mod call;
 mod column_name;
 mod comparison;
-mod create;
-mod drop;
+mod ddl;
 mod expr;
 mod from;
 mod grouping;
@@ -35,12 +34,13 @@ mod write;
 
 use frazil_types::{Error, Notice, Result, SqlState, SqlType, TimeZone};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Namespace, PinnedName};
 use crate::parser::Statement;
 use crate::parser::syntax::Syntax;
 use crate::relation::ColumnIds;
 use crate::statement::{Action, BoundStatement};
 use budget::Budget;
+use ddl::Uses;
 use query::Cte;
 use scope::Level;
 
@@ -48,6 +48,7 @@ use scope::Level;
 #[derive(Clone, Copy)]
 pub struct BindContext<'a> {
     pub catalog: &'a Catalog,
+    pub namespace: &'a Namespace,
     /// The zone of `timestamptz` literals, and of any view that is created.
     pub time_zone: &'a TimeZone,
     /// The start of the transaction, which is what the literal `'now'` means.
@@ -59,17 +60,8 @@ pub struct BindContext<'a> {
 
 pub fn bind(statement: &Statement, context: &BindContext) -> Result<BoundStatement> {
     let parsed = &*statement.0;
-    let mut binder = Binder {
-        context: *context,
-        ids: ColumnIds::default(),
-        parameters: context.parameters.unwrap_or_default().to_vec(),
-        notices: parsed.notices.clone(),
-        level: Level::default(),
-        outer_levels: Vec::new(),
-        ctes: Vec::new(),
-        budget: Budget::new(parsed.text.len()),
-        defining: None,
-    };
+    let mut binder = Binder::new(*context, ColumnIds::default(), Budget::new(parsed.text.len()));
+    binder.notices.clone_from(&parsed.notices);
     let action = match &parsed.syntax {
         Syntax::Query(query) => {
             let rows = binder.query(query)?;
@@ -78,8 +70,7 @@ pub fn bind(statement: &Statement, context: &BindContext) -> Result<BoundStateme
         Syntax::Insert(insert) => binder.insert(insert)?,
         Syntax::Update(matching, assignments) => binder.update(matching, assignments)?,
         Syntax::Delete(matching) => binder.delete(matching)?,
-        Syntax::Create(create) => binder.create(create, &parsed.text)?,
-        Syntax::Drop(drop) => binder.drop_objects(drop)?,
+        Syntax::Ddl(ddl) => Action::Define(binder.ddl(ddl, &parsed.text)?),
         Syntax::Session(action) => Action::clone(action),
     };
     let parameters = (1..).zip(binder.parameters).map(|(number, ty)| {
@@ -107,6 +98,54 @@ struct Binder<'a> {
     budget: Budget,
     /// The noun of the object being created, whose definition outlives this statement.
     defining: Option<&'static str>,
+    uses: Uses,
+    /// Inside a view's query, what its names stand for.
+    pinned_names: &'a [PinnedName],
+}
+
+impl<'a> Binder<'a> {
+    fn new(context: BindContext<'a>, ids: ColumnIds, budget: Budget) -> Self {
+        Self {
+            context,
+            ids,
+            parameters: context.parameters.unwrap_or_default().to_vec(),
+            notices: Vec::new(),
+            level: Level::default(),
+            outer_levels: Vec::new(),
+            ctes: Vec::new(),
+            budget,
+            defining: None,
+            uses: Uses::default(),
+            pinned_names: &[],
+        }
+    }
+
+    /// Binds the stored query of a view or function. It sees none of this statement's names, and
+    /// shares its column ids and its budget.
+    fn stored_query<T>(
+        &mut self,
+        sql: &str,
+        context: BindContext,
+        pinned_names: &[PinnedName],
+        bind: impl for<'q> FnOnce(&mut Binder<'q>, &'q sqlparser::ast::Query) -> Result<T>,
+    ) -> Result<T> {
+        // A position in that text would mislead.
+        let unplaced = |error: Error| match error.position {
+            Some(_) => Error::new(error.state, &error.message),
+            None => error,
+        };
+        let statements = crate::parse(sql).map_err(unplaced)?;
+        let query = match statements.as_slice() {
+            [only] if let Syntax::Query(query) = &only.0.syntax => query,
+            _ => return Err(Error::unsupported("a function body other than one query")),
+        };
+        let budget = std::mem::replace(&mut self.budget, Budget::new(0));
+        let mut inner = Binder::new(context, self.ids.clone(), budget);
+        (inner.defining, inner.pinned_names) = (self.defining, pinned_names);
+        let bound = bind(&mut inner, query).map_err(unplaced);
+        (self.ids, self.budget) = (inner.ids, inner.budget);
+        bound
+    }
 }
 
 /// Refuses the first construct that is present.

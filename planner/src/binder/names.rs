@@ -8,17 +8,14 @@ use sqlparser::ast::{Ident, ObjectName};
 use sqlparser::tokenizer::Span;
 
 use super::{Binder, foreign_syntax};
-use crate::catalog::{DATABASE, DEFAULT_SCHEMA, Object, SYSTEM_SCHEMA};
+pub(super) use crate::catalog::BUILTIN_SCHEMA;
+use crate::catalog::Object;
 use crate::parser::keywords::RESERVED;
 use crate::parser::{Locate, syntax_error, unexpected};
 
-/// Where Postgres keeps its built-in functions and types.
-pub(super) const BUILTIN_SCHEMA: &str = "pg_catalog";
-/// Schemas that clients expect, and whose tables Frazil lacks.
-const CATALOG_SCHEMAS: [&str; 3] = [BUILTIN_SCHEMA, "information_schema", "rw_catalog"];
-
 #[derive(Clone, Copy)]
 pub(super) struct Name<'a> {
+    database: Option<&'a str>,
     pub schema: Option<&'a str>,
     pub name: &'a str,
     pub span: Span,
@@ -32,21 +29,18 @@ impl<'a> Name<'a> {
     pub fn from_parts(parts: &[&'a Ident]) -> Result<Self> {
         let dotted = || parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".");
         let span = parts.first().map_or(Span::empty(), |first| first.span);
-        let (schema, name) = match parts {
-            [name] => (None, name),
-            [schema, name] => (Some(schema), name),
-            [database, schema, name] if database.value == DATABASE => (Some(schema), name),
-            [_, _, _] => {
-                let message =
-                    format!("cross-database references are not implemented: {}", dotted());
-                return Err(Error::new(SqlState::FeatureNotSupported, message).near(span));
+        let (database, schema, name) = match parts {
+            [name] => (None, None, name),
+            [schema, name] => (None, Some(schema.value.as_str()), name),
+            [database, schema, name] => {
+                (Some(database.value.as_str()), Some(schema.value.as_str()), name)
             }
             _ => {
                 let message = "improper qualified name (too many dotted names)";
                 return Err(syntax_error(format!("{message}: {}", dotted())).near(span));
             }
         };
-        Ok(Self { schema: schema.map(|schema| schema.value.as_str()), name: label(name)?, span })
+        Ok(Self { database, schema, name: label(name)?, span })
     }
 
     /// Whether it could name a built-in function or type.
@@ -54,15 +48,9 @@ impl<'a> Name<'a> {
         self.schema.is_none_or(|schema| schema == BUILTIN_SCHEMA)
     }
 
-    pub fn check_schema(&self) -> Result<()> {
-        match self.schema {
-            None | Some(DEFAULT_SCHEMA | SYSTEM_SCHEMA) => Ok(()),
-            Some(schema) if CATALOG_SCHEMAS.contains(&schema) => Ok(()),
-            Some(schema) => {
-                let message = format!("schema \"{schema}\" does not exist");
-                Err(Error::new(SqlState::InvalidSchemaName, message).near(self.span))
-            }
-        }
+    /// The name of a database or a schema, which has one part.
+    pub fn unqualified(&self) -> Result<&'a str> {
+        if self.schema.is_some() { Err(unexpected(".").near(self.span)) } else { Ok(self.name) }
     }
 }
 
@@ -105,13 +93,42 @@ pub(super) fn duplicate_column(name: &str) -> Error {
 }
 
 impl<'a> Binder<'a> {
+    pub(super) fn database(&self) -> Result<&'a Arc<Object>> {
+        let dropped = || Error::new(SqlState::InvalidCatalogName, "this database has been dropped");
+        self.context.catalog.get(self.context.namespace.database).ok_or_else(dropped)
+    }
+
+    pub(super) fn schema(&self, name: &str) -> Result<&'a Arc<Object>> {
+        self.context.catalog.schema(self.context.namespace.database, name).ok_or_else(|| {
+            Error::new(SqlState::InvalidSchemaName, format!("schema \"{name}\" does not exist"))
+        })
+    }
+
+    /// Checks the database and the schema of a name, if it has them.
+    pub(super) fn check_schema(&self, name: &Name) -> Result<()> {
+        self.check_database(name)?;
+        name.schema.map_or(Ok(()), |schema| self.schema(schema).map(drop)).near(name.span)
+    }
+
+    fn check_database(&self, name: &Name) -> Result<()> {
+        match name.database {
+            Some(database) if database != self.database()?.name => {
+                let message =
+                    format!("cross-database references are not implemented: {database}.{name}");
+                Err(Error::new(SqlState::FeatureNotSupported, message).near(name.span))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn find_object(&self, name: &Name) -> Option<&'a Arc<Object>> {
-        self.context.catalog.find(name.schema.unwrap_or(DEFAULT_SCHEMA), name.name)
+        self.context.catalog.relation(self.context.namespace, name.schema, name.name)
     }
 
     pub(super) fn object(&self, name: &Name) -> Result<&'a Arc<Object>> {
+        self.check_database(name)?;
         let is_catalog = match name.schema {
-            Some(schema) => CATALOG_SCHEMAS.contains(&schema),
+            Some(schema) => [BUILTIN_SCHEMA, "information_schema", "rw_catalog"].contains(&schema),
             None => name.name.starts_with("pg_") || name.name.starts_with("rw_"),
         };
         let missing = || match is_catalog {

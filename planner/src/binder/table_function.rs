@@ -34,13 +34,23 @@ impl<'a> Binder<'a> {
         args: &'a [FunctionArg],
         alias: Option<&TableAlias>,
     ) -> Result<(Relation, Range)> {
-        name.check_schema()?;
+        self.check_schema(name)?;
         let args = positional(args)?;
         match name.name {
             "tumble" if name.schema.is_none() => self.tumble(&args),
             "hop" => Err(Error::unsupported("HOP")),
             "generate_series" if name.may_be_builtin() => {
                 self.series(args, alias.map_or(name.name, |alias| &alias.name.value))
+            }
+            _ if self.is_sql_function(name) => {
+                let (args, steps) = self.in_level(Default::default(), |this| {
+                    this.clause(CLAUSE, |this| this.exprs(args))
+                })?;
+                super::refuse(&[(
+                    !steps.is_empty(),
+                    "a subquery as the argument of a SQL function in FROM",
+                )])?;
+                self.sql_table_function(name, args)
             }
             other
                 if missing::is_function(other)

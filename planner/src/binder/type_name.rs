@@ -72,7 +72,7 @@ pub(super) fn builtin_type(name: &str) -> Option<SqlType> {
 
 fn named(parts: &[&sqlparser::ast::Ident], modifiers: &[i64]) -> Result<SqlType> {
     let name = Name::from_parts(parts)?;
-    name.check_schema()?;
+
     // The standard's names are keywords, so they cannot be quoted or qualified.
     let keyword = match parts {
         [word] if word.quote_style.is_none() => name.name,

@@ -129,11 +129,13 @@ impl<'a> Binder<'a> {
     }
 
     fn writable(&self, name: &ObjectName) -> Result<&'a Arc<Object>> {
-        let object = self.object(&Name::new(name)?)?;
+        let object = super::ddl::changeable(self.object(&Name::new(name)?)?)?;
         let name = &object.name;
         match &object.kind {
             ObjectKind::Table(_) => Ok(object),
-            ObjectKind::System(_) => Err(system_table_is_fixed(object)),
+            ObjectKind::View(_) => {
+                Err(Error::unsupported(format_args!("writing through {object}")))
+            }
             other => {
                 let message = format!("cannot change {} \"{name}\"", other.noun());
                 Err(Error::new(SqlState::WrongObjectType, message))
@@ -169,11 +171,6 @@ impl<'a> Binder<'a> {
     }
 }
 
-pub(super) fn system_table_is_fixed(table: &Object) -> Error {
-    let message = format!("permission denied: \"{}\" is a system table", table.name);
-    Error::new(SqlState::InsufficientPrivilege, message)
-}
-
 fn unnamed(value: Scalar) -> Output {
     Output { name: String::new(), value: value.into() }
 }
@@ -204,7 +201,9 @@ fn fit_positions(positions: &mut Vec<usize>, width: usize, table: &Object) -> Re
 
 fn default_value(table: &Object, position: usize) -> Result<Scalar> {
     let default = match &table.kind {
-        ObjectKind::Table(definition) => definition.defaults.get(&position),
+        ObjectKind::Table(definition) => {
+            definition.defaults.get(&position).map(|default| &default.expr)
+        }
         _ => None,
     };
     match default {

@@ -1,46 +1,111 @@
-//! The objects that SQL can name.
+//! The objects that SQL can name: databases, the schemas in them, and what is in those.
 //!
 //! A [`Catalog`] is a value: a statement binds against one version, and DDL changes a copy.
 //!
-//! Invariant: no two objects share a schema and a name, and all that an object reads is present.
+//! Invariant: no two objects share a parent and a name, unless they are functions of different
+//! parameters; and all that an object needs is present.
 
 mod object;
+pub mod system;
+mod system_table;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use frazil_types::{Error, Result, SqlState};
+pub use object::{
+    Check, Format, Formula, Object, ObjectId, ObjectKind, Options, PinnedName, PrimaryKey,
+    Sequence, SequenceOwner, Sink, Source, SqlFunction, Table, View,
+};
+pub use system_table::SystemTable;
 
-pub use object::{Format, Object, ObjectId, ObjectKind, Options, Sink, Source, SystemTable, Table};
-
-/// The one database of a server.
-pub const DATABASE: &str = "dev";
-/// Where users' objects live, and where unqualified names are looked up.
+/// The database that a new server has.
+pub const DEFAULT_DATABASE: &str = "dev";
+/// The schema that a new database has.
 pub const DEFAULT_SCHEMA: &str = "public";
-/// Where the [`SystemTable`]s live.
-pub const SYSTEM_SCHEMA: &str = "frazil";
+/// Where Postgres keeps its catalog, and its built-in functions and types.
+pub const BUILTIN_SCHEMA: &str = "pg_catalog";
+
+/// The parent of databases.
+const SERVER: ObjectId = ObjectId(0);
+/// The parent of the built-in schemas.
+const EVERY_DATABASE: ObjectId = ObjectId(1);
+
+/// Where a session looks for names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Namespace {
+    pub database: ObjectId,
+    /// Schema names, of which some may not exist.
+    pub search_path: Vec<String>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Catalog {
-    objects: BTreeMap<ObjectId, Arc<Object>>,
-    /// By schema, then by name.
-    names: HashMap<String, HashMap<String, ObjectId>>,
+    stored: Objects,
+    /// Shared by all versions, so that transactions never give out the same id.
+    next_id: Arc<AtomicU32>,
 }
 
-impl Default for Catalog {
-    /// The system tables, and nothing else.
-    fn default() -> Self {
-        let mut catalog = Self { objects: BTreeMap::new(), names: HashMap::new() };
-        for (id, table) in (1..).zip(SystemTable::ALL) {
-            catalog.add(Arc::new(Object {
-                id: ObjectId(id),
-                schema: SYSTEM_SCHEMA.to_owned(),
-                name: table.name().to_owned(),
-                columns: table.columns(),
-                definition: String::new(),
-                kind: ObjectKind::System(table),
-            }));
+#[derive(Clone, Debug, Default)]
+struct Objects {
+    by_id: BTreeMap<ObjectId, Arc<Object>>,
+    /// By parent, then by name. Functions are not here.
+    by_name: HashMap<ObjectId, HashMap<String, ObjectId>>,
+}
+
+static BUILT_IN: LazyLock<Objects> = LazyLock::new(|| {
+    let schema =
+        |id, name| Object::outermost(ObjectId(id), EVERY_DATABASE, name, ObjectKind::Schema);
+    let schemas = [
+        schema(11, BUILTIN_SCHEMA),
+        schema(13_000, "information_schema"),
+        schema(16_000, "frazil"),
+    ];
+    let [pg_catalog, information_schema, frazil] = &schemas;
+    let mut objects = system::objects(pg_catalog, information_schema);
+    objects.extend((16_001..).zip(SystemTable::ALL).map(|(id, table)| Object {
+        columns: table.columns(),
+        ..Object::new(ObjectId(id), frazil, table.name(), ObjectKind::System(table))
+    }));
+    objects.into_iter().chain(schemas).map(Arc::new).collect()
+});
+
+impl Objects {
+    fn add(&mut self, object: Arc<Object>) {
+        if !matches!(object.kind, ObjectKind::Function(_)) {
+            self.by_name.entry(object.parent).or_default().insert(object.name.clone(), object.id);
         }
+        self.by_id.insert(object.id, object);
+    }
+
+    fn remove(&mut self, id: ObjectId) {
+        if let Some(object) = self.by_id.remove(&id)
+            && !matches!(object.kind, ObjectKind::Function(_))
+            && let Some(names) = self.by_name.get_mut(&object.parent)
+        {
+            names.remove(&object.name);
+        }
+    }
+
+    fn child(&self, parent: ObjectId, name: &str) -> Option<&Arc<Object>> {
+        self.by_id.get(self.by_name.get(&parent)?.get(name)?)
+    }
+}
+
+impl FromIterator<Arc<Object>> for Objects {
+    fn from_iter<I: IntoIterator<Item = Arc<Object>>>(objects: I) -> Self {
+        let mut all = Self::default();
+        objects.into_iter().for_each(|object| all.add(object));
+        all
+    }
+}
+
+/// That of a new server.
+impl Default for Catalog {
+    fn default() -> Self {
+        let mut catalog = Self::restore(Vec::new(), Self::FIRST_USER_ID);
+        catalog.stored = catalog.new_database(DEFAULT_DATABASE).into_iter().map(Arc::new).collect();
         catalog
     }
 }
@@ -49,78 +114,187 @@ impl Catalog {
     /// As in Postgres, whose clients take a lower oid for something built in.
     pub const FIRST_USER_ID: ObjectId = ObjectId(16384);
 
+    /// The catalog that was stored as [`Self::objects`] and [`Self::next_id`].
+    pub fn restore(objects: Vec<Object>, next_id: ObjectId) -> Self {
+        Self {
+            stored: objects.into_iter().map(Arc::new).collect(),
+            next_id: Arc::new(next_id.0.into()),
+        }
+    }
+
+    pub fn next_id(&self) -> ObjectId {
+        ObjectId(self.next_id.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn fresh_id(&self) -> ObjectId {
+        ObjectId(self.next_id.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// A database and its first schema, not yet inserted.
+    pub(crate) fn new_database(&self, name: &str) -> [Object; 2] {
+        let database = Object::outermost(self.fresh_id(), SERVER, name, ObjectKind::Database);
+        let mut schema =
+            Object::new(self.fresh_id(), &database, DEFAULT_SCHEMA, ObjectKind::Schema);
+        schema.comment = Some("standard public schema".into());
+        [database, schema]
+    }
+
     pub fn get(&self, id: ObjectId) -> Option<&Arc<Object>> {
-        self.objects.get(&id)
+        self.stored.by_id.get(&id).or_else(|| BUILT_IN.by_id.get(&id))
     }
 
-    pub fn find(&self, schema: &str, name: &str) -> Option<&Arc<Object>> {
-        self.get(*self.names.get(schema)?.get(name)?)
-    }
-
-    /// Users' objects in id order, so each comes after all that it reads.
+    /// The objects of all databases that are not built in, in id order.
     pub fn objects(&self) -> impl DoubleEndedIterator<Item = &Arc<Object>> {
-        self.objects.range(Self::FIRST_USER_ID..).map(|(_, object)| object)
+        self.stored.by_id.values()
     }
 
-    /// The objects that read `id` directly, in id order.
-    pub fn dependants(&self, id: ObjectId) -> Vec<ObjectId> {
-        let later = self.objects.range(id..).map(|(_, object)| object);
-        later.filter(|object| object.dependencies().contains(&id)).map(|object| object.id).collect()
+    /// What a session of this database can see: its schemas and their objects, built-in ones first.
+    pub fn objects_of(&self, database: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        let inside = move |object: &&Arc<Object>| {
+            object.parent == database
+                || self.get(object.parent).is_some_and(|schema| schema.parent == database)
+        };
+        BUILT_IN.by_id.values().chain(self.objects().filter(inside))
+    }
+
+    pub fn database(&self, name: &str) -> Option<&Arc<Object>> {
+        self.stored.child(SERVER, name)
+    }
+
+    pub fn schema(&self, database: ObjectId, name: &str) -> Option<&Arc<Object>> {
+        BUILT_IN.child(EVERY_DATABASE, name).or_else(|| self.stored.child(database, name))
+    }
+
+    /// The schemas in which a name is looked for, in order: the one given, or else the search path
+    /// after `pg_catalog`, unless it names that itself.
+    pub fn searched<'a>(
+        &'a self,
+        namespace: &'a Namespace,
+        schema: Option<&'a str>,
+    ) -> impl Iterator<Item = &'a Arc<Object>> {
+        let path = if schema.is_some() { &[] } else { namespace.search_path.as_slice() };
+        let first =
+            schema.or((!path.iter().any(|name| name == BUILTIN_SCHEMA)).then_some(BUILTIN_SCHEMA));
+        let names = first.into_iter().chain(path.iter().map(String::as_str));
+        names.filter_map(|name| self.schema(namespace.database, name))
+    }
+
+    /// Where a name with no schema is created.
+    pub fn current_schema(&self, namespace: &Namespace) -> Option<&Arc<Object>> {
+        namespace.search_path.iter().find_map(|name| self.schema(namespace.database, name))
+    }
+
+    /// The table, view, sequence, source or sink of this name in one schema.
+    pub fn relation_in(&self, schema: ObjectId, name: &str) -> Option<&Arc<Object>> {
+        self.stored.child(schema, name).or_else(|| BUILT_IN.child(schema, name))
+    }
+
+    pub fn relation(
+        &self,
+        namespace: &Namespace,
+        schema: Option<&str>,
+        name: &str,
+    ) -> Option<&Arc<Object>> {
+        let schemas: Vec<_> = self.searched(namespace, schema).map(|schema| schema.id).collect();
+        schemas.into_iter().find_map(|schema| self.relation_in(schema, name))
+    }
+
+    /// The SQL functions of this name in one schema.
+    pub fn functions_in(&self, schema: ObjectId, name: &str) -> Vec<(&Arc<Object>, &SqlFunction)> {
+        let named = self.objects().filter(|object| object.parent == schema && object.name == name);
+        let functions = named.filter_map(|object| match &object.kind {
+            ObjectKind::Function(function) => Some((object, function)),
+            _ => None,
+        });
+        functions.collect()
+    }
+
+    /// The objects that need `id` directly, in id order.
+    pub fn dependants(&self, id: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects().filter(move |object| object.needs(id))
     }
 
     pub fn insert(&mut self, object: Arc<Object>) -> Result<()> {
-        if self.find(&object.schema, &object.name).is_some() {
-            return Err(name_taken(&object.name));
-        }
-        if self.objects.contains_key(&object.id) {
+        if self.get(object.id).is_some() {
             return Err(Error::internal(format_args!("object id {} is in use", object.id.0)));
         }
-        if object.dependencies().iter().any(|id| !self.objects.contains_key(id)) {
-            let (noun, name) = (object.kind.noun(), &object.name);
-            let message = format!("a relation that {noun} \"{name}\" reads has been dropped");
+        self.admit(object)
+    }
+
+    /// Puts a new version in the place of the object with its id.
+    pub fn replace(&mut self, object: Arc<Object>) -> Result<()> {
+        self.existing(object.id)?;
+        self.admit(object)
+    }
+
+    fn admit(&mut self, object: Arc<Object>) -> Result<()> {
+        if self.namesake(&object).is_some_and(|other| other.id != object.id) {
+            return Err(name_taken(&object));
+        }
+        let parent = Some(&object.parent).filter(|parent| **parent != SERVER);
+        if object.uses.iter().chain(parent).any(|id| self.get(*id).is_none()) {
+            let message = format!("something that {object} needs has been dropped");
             return Err(Error::new(SqlState::UndefinedTable, message));
         }
-        self.add(object);
+        self.stored.remove(object.id);
+        self.stored.add(object);
         Ok(())
     }
 
-    pub fn remove(&mut self, id: ObjectId) -> Result<Arc<Object>> {
-        let Some(object) = self.get(id).cloned() else {
-            return Err(Error::new(SqlState::UndefinedTable, "relation has already been dropped"));
-        };
-        let dependants = self.dependants(id);
-        if !dependants.is_empty() {
-            let edges = dependants.iter().filter_map(|id| Some((&**self.get(*id)?, &*object)));
-            return Err(still_needed(Some(&object), edges));
+    /// The object that has the place which this one wants.
+    pub(crate) fn namesake(&self, object: &Object) -> Option<&Arc<Object>> {
+        match &object.kind {
+            ObjectKind::Function(wanted) => {
+                let types = |function: &SqlFunction| {
+                    Vec::from_iter(function.parameters.iter().map(|column| column.ty.clone()))
+                };
+                let mut functions = self.functions_in(object.parent, &object.name).into_iter();
+                functions
+                    .find(|(_, function)| types(function) == types(wanted))
+                    .map(|(object, _)| object)
+            }
+            ObjectKind::Schema => self.schema(object.parent, &object.name),
+            _ => self.stored.child(object.parent, &object.name),
         }
-        self.objects.remove(&id);
-        if let Some(names) = self.names.get_mut(&object.schema) {
-            names.remove(&object.name);
-        }
-        Ok(object)
     }
 
-    fn add(&mut self, object: Arc<Object>) {
-        self.names.entry(object.schema.clone()).or_default().insert(object.name.clone(), object.id);
-        self.objects.insert(object.id, object);
+    pub fn remove(&mut self, id: ObjectId) -> Result<()> {
+        let object = self.existing(id)?;
+        let edges: Vec<_> = self.dependants(id).map(|dependant| (&**dependant, object)).collect();
+        if !edges.is_empty() {
+            return Err(still_needed(Some(object), &edges));
+        }
+        self.stored.remove(id);
+        Ok(())
+    }
+
+    fn existing(&self, id: ObjectId) -> Result<&Object> {
+        let gone = || Error::new(SqlState::UndefinedTable, "relation has already been dropped");
+        self.stored.by_id.get(&id).map(|object| &**object).ok_or_else(gone)
     }
 }
 
-pub(crate) fn name_taken(name: &str) -> Error {
-    Error::new(SqlState::DuplicateTable, format!("relation \"{name}\" already exists"))
+pub(crate) fn name_taken(object: &Object) -> Error {
+    let (state, noun, rest) = match object.kind {
+        ObjectKind::Database => (SqlState::DuplicateDatabase, "database", ""),
+        ObjectKind::Schema => (SqlState::DuplicateSchema, "schema", ""),
+        ObjectKind::Function(_) => {
+            (SqlState::DuplicateFunction, "function", " with same argument types")
+        }
+        _ => (SqlState::DuplicateTable, "relation", ""),
+    };
+    Error::new(state, format!("{noun} \"{}\" already exists{rest}", object.name))
 }
 
 /// Refuses to drop `target`, or several objects if there is none. Each edge is a dependant and
-/// what it reads.
-pub(crate) fn still_needed<'a>(
-    target: Option<&Object>,
-    edges: impl Iterator<Item = (&'a Object, &'a Object)>,
-) -> Error {
+/// what it needs.
+pub(crate) fn still_needed(target: Option<&Object>, edges: &[(&Object, &Object)]) -> Error {
     let message = match target {
         Some(target) => format!("cannot drop {target} because other objects depend on it"),
         None => "cannot drop desired object(s) because other objects depend on them".to_owned(),
     };
-    let lines: Vec<_> = edges.map(|(reader, read)| format!("{reader} depends on {read}")).collect();
+    let lines: Vec<_> =
+        edges.iter().map(|(user, used)| format!("{user} depends on {used}")).collect();
     Error::new(SqlState::DependentObjectsStillExist, message)
         .with_detail(lines.join("\n"))
         .with_hint("Use DROP ... CASCADE to drop the dependent objects too.")

@@ -28,7 +28,21 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn peek_second(&self) -> &Token {
-        &self.parser.peek_nth_token_ref(1).token
+        self.peek_nth(1)
+    }
+
+    pub fn peek_nth(&self, skipped: usize) -> &Token {
+        &self.parser.peek_nth_token_ref(skipped).token
+    }
+
+    pub fn at_end(&self) -> bool {
+        self.at_token(&Token::EOF)
+    }
+
+    /// The text as typed, from the token at `start` to the last one passed.
+    pub fn text_since(&self, start: Span) -> &'a str {
+        let last = self.parser.token_at(self.parser.index().min(self.len).saturating_sub(1));
+        self.text.slice(Span::new(start.start, last.span.end))
     }
 
     pub fn span(&self) -> Span {

@@ -7,9 +7,10 @@
 //! Text that is valid but cannot run is error 0A000. Only text that is not valid is 42601.
 
 mod cursor;
-mod ddl;
+pub(crate) mod ddl;
 mod dialect;
 mod dml;
+mod identifiers;
 pub(crate) mod keywords;
 mod lexer;
 pub(crate) mod limits;
@@ -24,6 +25,8 @@ use sqlparser::tokenizer::{Span, Token};
 
 use cursor::Cursor;
 use dialect::Grammar;
+pub use identifiers::quote_identifier;
+pub(crate) use identifiers::rename_identifier;
 pub(crate) use lexer::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM};
 use lexer::{Lexed, Text};
 use syntax::Syntax;
@@ -72,10 +75,8 @@ fn parse_statement(text: &Text, lexed: Lexed) -> Result<Statement> {
 
 impl Cursor<'_> {
     fn statement(&mut self) -> Result<Syntax> {
-        if self.accept("create") {
-            self.create()
-        } else if self.accept("drop") {
-            self.drop_objects()
+        if let Some(ddl) = self.ddl()? {
+            Ok(Syntax::Ddl(Box::new(ddl)))
         } else if self.accept("insert") {
             self.insert()
         } else if self.accept("update") {

@@ -10,7 +10,6 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::Locate;
 use super::keywords::{Words, words};
 use super::lexer::{bare_word, begins_with, phrase_part};
-use super::syntax::Kind;
 
 static STATEMENTS: Words = words!(
     "alter analyse analyze call cancel checkpoint close cluster comment copy declare describe discard
@@ -107,12 +106,8 @@ pub(super) fn refuse_statement(tokens: &[TokenWithSpan]) -> Result<()> {
         }
     }
     let object = object.join(" ");
-    let refused = match verb {
-        "create" | "drop" => {
-            !object.is_empty() && Kind::ALL.iter().all(|kind| kind.noun() != object)
-        }
-        _ => STATEMENTS.contains(verb),
-    };
+    let refused = !super::ddl::parses(verb, &object)
+        && (matches!(verb, "create" | "drop") || STATEMENTS.contains(verb));
     match refused {
         true => Err(Error::unsupported(format!("{verb} {object}").trim_end().to_uppercase())),
         false => Ok(()),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use frazil_types::{Result, TimeZone};
 
 use super::{AggregateMethod, PLAN_VERSION, StreamNode, StreamOperator, StreamPlan};
-use crate::catalog::{Catalog, Object, ObjectId};
+use crate::catalog::{Catalog, DEFAULT_DATABASE, DEFAULT_SCHEMA, Namespace, Object};
+use crate::definition::Edit;
 use crate::statement::Action;
 use crate::{BindContext, bind, parse};
 
@@ -22,16 +23,21 @@ fn try_plan(query: &str) -> Result<StreamPlan> {
     let (mut catalog, time_zone) = (Catalog::default(), TimeZone::utc());
     let mut last: Option<Arc<Object>> = None;
     let script = parse(&format!("{SCHEMA}; CREATE MATERIALIZED VIEW v AS {query}"))?;
-    for (id, statement) in (Catalog::FIRST_USER_ID.0..).zip(script) {
+    let database = catalog.database(DEFAULT_DATABASE).unwrap().id;
+    let namespace = Namespace { database, search_path: vec![DEFAULT_SCHEMA.into()] };
+    for statement in script {
         let context = BindContext {
             catalog: &catalog,
+            namespace: &namespace,
             time_zone: &time_zone,
             now: 0,
             user: "",
             parameters: None,
         };
-        if let Action::Create { object: Some(new), .. } = bind(&statement, &context)?.action {
-            catalog.insert(last.insert(Arc::new(new.with_id(ObjectId(id)))).clone())?;
+        if let Action::Define(definition) = bind(&statement, &context)?.action
+            && let [Edit::Create(object)] = definition.edits.as_slice()
+        {
+            catalog.insert(last.insert(object.clone()).clone())?;
         }
     }
     Ok(last.unwrap().stream_plan().unwrap().clone())

@@ -94,7 +94,6 @@ impl Connectors {
         catalog: &Catalog,
     ) -> Result<(Start, Vec<Notice>)> {
         match &object.kind {
-            ObjectKind::Table(_) | ObjectKind::System(_) => return Ok((Start::Table, Vec::new())),
             ObjectKind::Source(_) => {
                 let (source, notices) = self.source(object)?;
                 return Ok((
@@ -103,10 +102,11 @@ impl Connectors {
                 ));
             }
             ObjectKind::MaterializedView(_) | ObjectKind::Sink(_) => {}
+            _ => return Ok((Start::Nothing, Vec::new())),
         }
 
         let mut backlogs = HashMap::new();
-        for input in object.dependencies().into_iter().filter_map(|id| catalog.get(id)) {
+        for input in object.inputs().into_iter().filter_map(|id| catalog.get(id)) {
             if matches!(input.kind, ObjectKind::Source(_)) && !backlogs.contains_key(&input.id) {
                 let (source, _) = self.source(input)?;
                 backlogs.insert(input.id, blocking(move || source.end_offsets()).await?);

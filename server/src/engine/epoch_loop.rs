@@ -60,7 +60,7 @@ impl EpochLoop {
                 ObjectKind::MaterializedView(_) | ObjectKind::Sink(_) => {
                     views.resume(object, snapshot.view_progress(object)?, &snapshot.catalog)?;
                 }
-                ObjectKind::Table(_) | ObjectKind::System(_) => {}
+                _ => {}
             }
         }
         Ok(Self {
@@ -132,9 +132,10 @@ impl EpochLoop {
 
         self.views.close_epoch(outcomes, &self.sources, &mut draft)?;
         self.sources.close_epoch(&self.views.held_back(&self.catalog), &mut draft)?;
+        self.shared.sequences.save(&self.catalog, &mut draft.records)?;
         let counters = Counters {
             epoch: self.epoch,
-            next_object_id: self.shared.next_object_id.load(Ordering::Relaxed),
+            next_object_id: self.catalog.next_id(),
             next_row_id: self.shared.next_row_id.load(Ordering::Relaxed),
         };
         records::write_counters(&mut draft.records, &counters)?;
@@ -164,7 +165,7 @@ impl EpochLoop {
                         continue;
                     }
                     match start {
-                        Start::Table => {}
+                        Start::Nothing => {}
                         Start::Source(offsets) => self.sources.create(&object, offsets)?,
                         Start::View { backlogs, outbox } => {
                             let load = super::loading::plan(
@@ -178,11 +179,15 @@ impl EpochLoop {
                         }
                     }
                 }
+                CatalogChange::Replace { object, encoded } => {
+                    records::write_object(&mut draft.records, object.id, Some(&encoded))
+                }
                 CatalogChange::Drop(id) => {
                     records::write_object(&mut draft.records, id, None);
                     draft.writes.cleared.push(KeyRange::of_object(id.0));
                     self.sources.remove(id);
                     self.views.remove(id);
+                    self.shared.sequences.remove(id);
                     self.shared.troubles.clear(id);
                 }
             }

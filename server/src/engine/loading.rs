@@ -56,12 +56,14 @@ fn inputs(view: &Object, catalog: &Catalog) -> Result<Vec<Arc<Object>>> {
     let find = |id| {
         catalog.get(id).cloned().ok_or_else(|| Error::internal("a view has outlived its input"))
     };
-    view.dependencies().into_iter().map(find).collect()
+    view.inputs().into_iter().map(find).collect()
 }
 
 /// A load in progress.
 pub struct Loader {
     scans: Vec<Scan>,
+    /// In its first epoch a load reads nothing: that epoch may also change its input's layout.
+    is_waiting: bool,
 }
 
 struct Scan {
@@ -100,7 +102,7 @@ impl Loader {
                 replay,
             });
         }
-        Ok(Self { scans })
+        Ok(Self { scans, is_waiting: true })
     }
 
     pub fn progress(&self) -> Vec<ScanLoad> {
@@ -127,11 +129,12 @@ impl Loader {
 
     /// Reads on from `state`, which is that before the epoch.
     pub fn read_pages(&mut self, state: &StateView, pages: &mut Pages) -> Result<()> {
+        let is_waiting = std::mem::take(&mut self.is_waiting);
         for scan in
             self.scans.iter_mut().filter(|scan| matches!(scan.left, ScanLoad::Stored { .. }))
         {
             let relation = layout::rows(&scan.input);
-            for _ in 0..PAGES_AN_EPOCH {
+            for _ in 0..if is_waiting { 0 } else { PAGES_AN_EPOCH } {
                 let ScanLoad::Stored { cursor, end } = &mut scan.left else { break };
                 let page = relation
                     .read_page(state, &KeyRange { start: cursor.clone(), end: end.clone() })?;
@@ -144,7 +147,13 @@ impl Loader {
             if let ScanLoad::Stored { cursor, .. } = &scan.left
                 && relation.layout != Layout::Log
             {
-                pages.gates.insert(scan.id, Gate { relation, cursor: cursor.clone() });
+                let is_unread = *cursor == relation.state.range().start;
+                let gate = if is_unread {
+                    Gate::Closed
+                } else {
+                    Gate::Below { relation, cursor: cursor.clone() }
+                };
+                pages.gates.insert(scan.id, gate);
             }
         }
         Ok(())

@@ -22,6 +22,7 @@ mod pointers;
 mod records;
 mod request;
 mod rows;
+mod sequences;
 mod sink_task;
 mod snapshot;
 mod sources;
@@ -34,13 +35,13 @@ mod writer;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU32};
+use std::sync::atomic::AtomicI64;
 use std::thread::JoinHandle;
 
 use bytesize::ByteSize;
 use frazil_dataflow::panic_error;
 use frazil_lakehouse::BuiltinCatalog;
-use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind};
+use frazil_planner::catalog::{Catalog, Object, ObjectId};
 use frazil_storage::Store;
 use frazil_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
@@ -50,10 +51,11 @@ use self::connectors::Connectors;
 use self::epoch_loop::EpochLoop;
 use self::request::{Mailbox, Work};
 pub use self::rows::RowSource;
+pub use self::sequences::Sequences;
 use self::snapshot::Snapshot;
 use self::status::Troubles;
 pub use self::status::{Health, Status};
-pub use self::transaction::Transaction;
+pub use self::transaction::{Savepoint, Transaction};
 use self::writer::Writer;
 
 /// The stack of every thread that may walk a plan or an expression.
@@ -118,8 +120,8 @@ struct Shared {
     troubles: Troubles,
     memory: MemoryBudget,
     runtime: tokio::runtime::Handle,
-    /// Both are saved with every epoch, so no id that was committed is given out again.
-    next_object_id: AtomicU32,
+    sequences: Arc<Sequences>,
+    /// Saved with every epoch, so no id that was committed is given out again.
     next_row_id: AtomicI64,
 }
 
@@ -137,9 +139,11 @@ impl Engine {
     /// Recovery is no more than this: open RocksDB, and build the stored plans.
     fn recover(config: &EngineConfig) -> Result<Self> {
         let store = Arc::new(Store::open(&config.data_dir, config.memory.rocksdb())?);
+        let counters = records::read_counters(&store.snapshot())?;
+        let counters = counters.map_or_else(|| records::initialize(&store), Ok)?;
         let state = store.snapshot();
-        let counters = records::read_counters(&state)?;
-        let catalog = Arc::new(records::read_catalog(&state)?);
+        let catalog = Arc::new(records::read_catalog(&state, counters.next_object_id)?);
+        let sequences = Arc::new(Sequences::recover(&catalog, &state)?);
         let writer = Writer::new(catalog.clone());
         let snapshot = Snapshot { epoch: counters.epoch, last_commit: 0, catalog, state };
 
@@ -152,7 +156,7 @@ impl Engine {
             troubles: Troubles::default(),
             memory: config.memory,
             runtime: tokio::runtime::Handle::current(),
-            next_object_id: counters.next_object_id.into(),
+            sequences,
             next_row_id: counters.next_row_id.into(),
         });
         let committer = committer::Committer::start(shared.clone(), store, publisher)?;
@@ -173,6 +177,10 @@ impl Engine {
         self.shared.connectors.builtin_catalog()
     }
 
+    pub fn sequences(&self) -> &Arc<Sequences> {
+        &self.shared.sequences
+    }
+
     pub fn memory(&self) -> MemoryBudget {
         self.shared.memory
     }
@@ -188,7 +196,7 @@ impl Engine {
 
     /// Starts a transaction on the newest snapshot. Its commit fails if what it read has changed.
     pub fn begin(&self) -> Transaction {
-        Transaction::optimistic(self.clone())
+        Transaction::new(self.clone(), None, self.shared.snapshot())
     }
 
     /// Starts a transaction that cannot conflict, for one statement that reads `reads`. It sees
@@ -196,12 +204,13 @@ impl Engine {
     pub async fn begin_exclusive(&self, reads: &[Arc<Object>]) -> Result<Transaction> {
         let mut turn = self.writer.clone().lock_owned().await;
         // Writes in flight can be read from tables, but have not reached the views yet.
-        let only_tables = reads.iter().all(|object| matches!(object.kind, ObjectKind::Table(_)));
-        if !only_tables && turn.has_uncommitted(&self.shared.snapshot()) {
+        if reads.iter().any(|object| object.follows_commits())
+            && turn.has_uncommitted(&self.shared.snapshot())
+        {
             self.flush().await?;
         }
         let snapshot = turn.newest(&self.shared.snapshot());
-        Ok(Transaction::exclusive(self.clone(), turn, snapshot))
+        Ok(Transaction::new(self.clone(), Some(turn), Arc::new(snapshot)))
     }
 
     /// Waits until every write made so far is committed.
@@ -243,7 +252,7 @@ fn upstream(catalog: &Catalog, objects: impl IntoIterator<Item = ObjectId>) -> H
     let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(objects));
     while let Some(id) = pending.pop() {
         if found.insert(id) {
-            pending.extend(catalog.get(id).into_iter().flat_map(|object| object.dependencies()));
+            pending.extend(catalog.get(id).into_iter().flat_map(|object| object.inputs()));
         }
     }
     found

@@ -3,13 +3,11 @@
 //! A record is MessagePack with named fields, so the serde forms here are stored formats. A new
 //! field needs a default. Object 0, which no catalog object with state has, holds the shared ones.
 
-use std::sync::Arc;
-
 use frazil_connectors::Offsets;
 use frazil_dataflow::layout;
 use frazil_planner::catalog::{Catalog, Object, ObjectId};
 use frazil_planner::stream::PLAN_VERSION;
-use frazil_storage::{RunBuilder, StateId, StateView, Visit};
+use frazil_storage::{RunBuilder, StateId, StateView, Store, Visit, WriteSet};
 use frazil_types::{Epoch, Error, Result, SqlState};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,7 +20,7 @@ pub const ICEBERG_POINTERS: StateId = StateId { object: 0, slot: 2 };
 #[derive(Serialize, Deserialize)]
 pub struct Counters {
     pub epoch: Epoch,
-    pub next_object_id: u32,
+    pub next_object_id: ObjectId,
     pub next_row_id: i64,
 }
 
@@ -33,6 +31,14 @@ pub struct SourceProgress {
     pub offsets: Offsets,
     pub rows_read: i64,
     pub rows_rejected: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SequenceProgress {
+    pub generation: u32,
+    pub value: i64,
+    /// Whether `value` has been given out.
+    pub is_used: bool,
 }
 
 /// Of a view, or of a sink, which is a view whose changes go to an outbox.
@@ -51,6 +57,12 @@ pub enum ViewState {
     Failed {
         reason: String,
     },
+}
+
+impl ViewState {
+    pub fn is_loading(&self) -> bool {
+        matches!(self, Self::Loading(_))
+    }
 }
 
 /// What a scan has still to read of the rows that were there before its view.
@@ -98,9 +110,22 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     rmp_serde::from_slice(bytes).map_err(Error::corrupt)
 }
 
-pub fn read_counters(state: &StateView) -> Result<Counters> {
-    let fresh = Counters { epoch: 0, next_object_id: Catalog::FIRST_USER_ID.0, next_row_id: 0 };
-    state.get(&COUNTERS.key(&[]))?.map_or(Ok(fresh), |bytes| decode(&bytes))
+/// `None` if nothing has been committed yet.
+pub fn read_counters(state: &StateView) -> Result<Option<Counters>> {
+    state.get(&COUNTERS.key(&[]))?.map(|bytes| decode(&bytes)).transpose()
+}
+
+/// Commits the catalog of a new server.
+pub fn initialize(store: &Store) -> Result<Counters> {
+    let (catalog, mut run, mut writes) =
+        (Catalog::default(), RunBuilder::default(), WriteSet::default());
+    for object in catalog.objects() {
+        write_object(&mut run, object.id, Some(&encode_object(object)?));
+    }
+    let counters = Counters { epoch: 0, next_object_id: catalog.next_id(), next_row_id: 0 };
+    write_counters(&mut run, &counters)?;
+    writes.add(run.finish());
+    store.commit(&writes).map(|()| counters)
 }
 
 pub fn write_counters(run: &mut RunBuilder, counters: &Counters) -> Result<()> {
@@ -108,8 +133,8 @@ pub fn write_counters(run: &mut RunBuilder, counters: &Counters) -> Result<()> {
     Ok(())
 }
 
-pub fn read_catalog(state: &StateView) -> Result<Catalog> {
-    let mut catalog = Catalog::default();
+pub fn read_catalog(state: &StateView, next_id: ObjectId) -> Result<Catalog> {
+    let mut objects = Vec::new();
     state.scan(&CATALOG.range(), |_, bytes| {
         let object: Object = decode(bytes)?;
         if let Some(plan) = object.stream_plan().filter(|plan| plan.version != PLAN_VERSION) {
@@ -118,9 +143,10 @@ pub fn read_catalog(state: &StateView) -> Result<Catalog> {
                 object.name, plan.version
             )));
         }
-        catalog.insert(Arc::new(object)).map(|()| Visit::Next)
+        objects.push(object);
+        Ok(Visit::Next)
     })?;
-    Ok(catalog)
+    Ok(Catalog::restore(objects, next_id))
 }
 
 /// The decoder limits nesting, so an object is read back now, and not first after a restart.

@@ -38,12 +38,14 @@ pub struct Commit {
 
 pub enum CatalogChange {
     Create { object: Arc<Object>, encoded: Vec<u8>, start: Start },
+    Replace { object: Arc<Object>, encoded: Vec<u8> },
     Drop(ObjectId),
 }
 
 /// What `CREATE` learned from outside, for the object to start with.
 pub enum Start {
-    Table,
+    /// The object does not run.
+    Nothing,
     Source(Offsets),
     /// `backlogs` has the present end of each source that the view reads.
     View {

@@ -27,6 +27,19 @@ impl Snapshot {
         records::read_progress(&self.state, view.id)?.ok_or_else(|| not_committed(view))
     }
 
+    /// `None` until the view's creation is committed.
+    pub fn view_state(&self, view: &Object) -> Result<Option<ViewState>> {
+        Ok(records::read_progress::<ViewProgress>(&self.state, view.id)?.map(|view| view.state))
+    }
+
+    /// Whether a view or sink has yet to load. It is an error if it has failed.
+    pub fn is_loading(&self, view: &Object) -> Result<bool> {
+        match self.view_state(view)? {
+            Some(ViewState::Failed { reason }) => Err(failed(view, &reason)),
+            state => Ok(state.is_none_or(|state| state.is_loading())),
+        }
+    }
+
     /// Succeeds if the rows of a view equal its query.
     pub fn check_current(&self, view: &Object) -> Result<()> {
         match self.view_progress(view)?.state {
@@ -38,7 +51,7 @@ impl Snapshot {
     }
 }
 
-pub fn failed(view: &Object, reason: &str) -> Error {
+fn failed(view: &Object, reason: &str) -> Error {
     not_ready(view, "has failed").with_detail(reason).with_hint("Drop it, and create it again.")
 }
 

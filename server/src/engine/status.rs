@@ -100,7 +100,7 @@ impl Status {
                         }),
                     }
                 }
-                ObjectKind::Table(_) | ObjectKind::System(_) => {}
+                _ => {}
             }
         }
         Ok(status)

@@ -89,7 +89,7 @@ impl Views {
             progress.outbox.as_ref().map(|_| SinkTask::start(&self.shared, object)).transpose()?;
         self.views.insert(
             object.id,
-            View { object: object.clone(), inputs: object.dependencies(), progress, _sink_task },
+            View { object: object.clone(), inputs: object.inputs(), progress, _sink_task },
         );
         Ok(())
     }

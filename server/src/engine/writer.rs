@@ -58,7 +58,10 @@ impl Writer {
                 CatalogChange::Create { object, .. } => {
                     Arc::make_mut(&mut catalog).insert(object.clone())?
                 }
-                CatalogChange::Drop(id) => drop(Arc::make_mut(&mut catalog).remove(*id)?),
+                CatalogChange::Replace { object, .. } => {
+                    Arc::make_mut(&mut catalog).replace(object.clone())?
+                }
+                CatalogChange::Drop(id) => Arc::make_mut(&mut catalog).remove(*id)?,
             }
         }
         self.catalog = catalog.clone();

@@ -89,19 +89,29 @@ impl Session {
             let message = format!("cannot execute {} in a read-only transaction", write.name());
             return Err(Error::new(SqlState::ReadOnlySqlTransaction, message));
         }
-        let environment = self.environment(parameters);
-        let transaction = entered(&mut self.block.transaction)?;
-        let work = write.run(&self.runner, self.engine.memory(), transaction, environment);
-        let (tag, notices) = self.interrupt.guard(work).await?;
+        let (tag, notices) = match write {
+            Write::Define(definition) => self.define(definition).await?,
+            _ => {
+                let environment = self.environment(parameters);
+                let transaction = entered(&mut self.block.transaction)?;
+                let work = write.run(&self.runner, self.engine.memory(), transaction, environment);
+                (self.interrupt.guard(work).await?, Vec::new())
+            }
+        };
         self.notify(notices);
         Ok(tag)
     }
 
-    fn environment(&mut self, parameters: Vec<Datum>) -> Environment {
-        Environment { time_zone: self.time_zone().clone(), now: self.now(), parameters }
+    pub(super) fn environment(&mut self, parameters: Vec<Datum>) -> Environment {
+        Environment {
+            time_zone: self.time_zone().clone(),
+            now: self.now(),
+            parameters,
+            session: None,
+        }
     }
 }
 
-fn entered(transaction: &mut Option<Transaction>) -> Result<&mut Transaction> {
+pub(super) fn entered(transaction: &mut Option<Transaction>) -> Result<&mut Transaction> {
     transaction.as_mut().ok_or_else(|| Error::internal("a statement ran outside a transaction"))
 }

@@ -5,6 +5,7 @@
 //! [`Session::fail`]. Nothing here knows the wire protocol.
 
 mod cursor;
+mod define;
 mod execute;
 mod interrupt;
 mod prepared;
@@ -14,7 +15,8 @@ mod write;
 
 use std::collections::HashMap;
 
-use frazil_types::{Datum, Error, Notice, Result, TimeZone};
+use frazil_planner::catalog::{Namespace, ObjectId};
+use frazil_types::{Datum, Error, Notice, Result, SqlState, TimeZone};
 
 pub use self::cursor::Cursor;
 pub use self::execute::Outcome;
@@ -31,6 +33,7 @@ pub struct Session {
     engine: Engine,
     runner: QueryRunner,
     user: String,
+    database: ObjectId,
     settings: Settings,
     block: Block,
     /// The unnamed statement is under "".
@@ -46,8 +49,15 @@ pub enum Remark {
 }
 
 impl Session {
-    pub fn new(engine: Engine, runner: QueryRunner, user: &str) -> Self {
-        Self {
+    pub fn new(engine: Engine, runner: QueryRunner, user: &str, database: &str) -> Result<Self> {
+        let missing = || {
+            Error::new(
+                SqlState::InvalidCatalogName,
+                format!("database \"{database}\" does not exist"),
+            )
+        };
+        Ok(Self {
+            database: engine.catalog().database(database).ok_or_else(missing)?.id,
             engine,
             runner,
             user: user.to_owned(),
@@ -56,7 +66,7 @@ impl Session {
             statements: HashMap::new(),
             interrupt: Interrupt::new(),
             remarks: Vec::new(),
-        }
+        })
     }
 
     /// Runs statements as one implicit transaction, and gives the rows of the last.
@@ -99,6 +109,13 @@ impl Session {
 
     pub fn time_zone(&self) -> &TimeZone {
         &self.settings.current().time_zone
+    }
+
+    fn namespace(&self) -> Namespace {
+        let path = self.settings.current().search_path.iter();
+        let search_path =
+            path.map(|name| if name == "$user" { &self.user } else { name }).cloned().collect();
+        Namespace { database: self.database, search_path }
     }
 
     pub fn take_remarks(&mut self) -> Vec<Remark> {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use frazil_planner::catalog::{Catalog, Object};
+use frazil_planner::catalog::{Catalog, Namespace, Object};
 use frazil_planner::query::QueryPlan;
 use frazil_planner::statement::Action;
 use frazil_planner::{BindContext, Statement};
@@ -27,6 +27,7 @@ pub struct Prepared {
 
 struct Plan {
     catalog: Arc<Catalog>,
+    namespace: Namespace,
     time_zone: TimeZone,
     command: Command,
     parameters: Vec<SqlType>,
@@ -60,10 +61,7 @@ impl Command {
             Action::Delete { table, rows } => {
                 Self::Write(Write::Delete { table, rows: QueryPlan::new(rows)? })
             }
-            Action::Create { tag, object } => {
-                Self::Write(Write::Create { tag, object: object.map(Box::new) })
-            }
-            Action::Drop { tag, objects } => Self::Write(Write::Drop { tag, objects }),
+            Action::Define(definition) => Self::Write(Write::Define(definition.plan()?)),
             Action::Begin { read_only } => Self::Begin { read_only },
             Action::Commit => Self::Commit,
             Action::Rollback => Self::Rollback,
@@ -170,7 +168,10 @@ impl Session {
         if !plan.command.runs_after_failure() {
             self.refuse_if_failed()?;
         }
-        if Arc::ptr_eq(&plan.catalog, &self.catalog()) && plan.time_zone == *self.time_zone() {
+        if Arc::ptr_eq(&plan.catalog, &self.catalog())
+            && plan.time_zone == *self.time_zone()
+            && plan.namespace == self.namespace()
+        {
             return Ok(());
         }
         let types: Vec<_> = plan.parameters.iter().cloned().map(Some).collect();
@@ -203,11 +204,13 @@ impl Session {
         declared: Option<&[Option<SqlType>]>,
     ) -> Result<Plan> {
         let (catalog, time_zone, now) = (self.catalog(), self.time_zone().clone(), self.now());
+        let namespace = self.namespace();
         let (command, parameters, notices) = match statement {
             None => (Command::Empty, Vec::new(), Vec::new()),
             Some(statement) => {
                 let context = BindContext {
                     catalog: &catalog,
+                    namespace: &namespace,
                     time_zone: &time_zone,
                     now,
                     user: &self.user,
@@ -217,7 +220,7 @@ impl Session {
                 (Command::plan(bound.action)?, bound.parameters, bound.notices)
             }
         };
-        Ok(Plan { catalog, time_zone, command, parameters, notices })
+        Ok(Plan { catalog, namespace, time_zone, command, parameters, notices })
     }
 }
 

@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-use frazil_planner::catalog::{Catalog, Object, ObjectKind};
+use frazil_planner::catalog::{Catalog, Object};
 use frazil_types::{Error, Result, SqlState, now_micros};
 
 use super::{Prepared, Session};
@@ -120,7 +120,7 @@ impl Session {
         self.refresh(prepared)?;
         while let Some(reads) = prepared.command().reads() {
             if self.block.status == Status::Implicit
-                && reads.iter().any(|object| !matches!(object.kind, ObjectKind::Table(_)))
+                && reads.iter().any(|object| object.follows_commits())
                 && let Some(written) = self.block.transaction.take_if(|open| open.has_writes())
             {
                 written.commit().await?;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use arrow::array::Array;
 use frazil_functions::Environment;
-use frazil_planner::catalog::{Object, ObjectId};
+use frazil_planner::catalog::Object;
+use frazil_planner::definition::Definition;
 use frazil_planner::query::QueryPlan;
-use frazil_planner::statement::NewObject;
-use frazil_types::{Batch, Notice, Result};
+use frazil_types::{Batch, Error, Result};
 use futures::TryStreamExt;
 
 use crate::engine::{MemoryBudget, Transaction};
@@ -20,17 +20,16 @@ pub(super) enum Write {
     Insert { table: Arc<Object>, rows: QueryPlan },
     Update { table: Arc<Object>, rows: QueryPlan },
     Delete { table: Arc<Object>, rows: QueryPlan },
-    Create { tag: &'static str, object: Option<Box<NewObject>> },
-    Drop { tag: &'static str, objects: Vec<ObjectId> },
+    Define(Definition<QueryPlan>),
 }
 
 impl Write {
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
             Self::Insert { .. } => "INSERT",
             Self::Update { .. } => "UPDATE",
             Self::Delete { .. } => "DELETE",
-            Self::Create { tag, .. } | Self::Drop { tag, .. } => tag,
+            Self::Define(definition) => &definition.tag,
         }
     }
 
@@ -39,35 +38,26 @@ impl Write {
             Self::Insert { rows, .. } | Self::Update { rows, .. } | Self::Delete { rows, .. } => {
                 rows.scans()
             }
-            Self::Create { .. } | Self::Drop { .. } => Vec::new(),
+            Self::Define(definition) => definition.scans(),
         }
     }
 
-    /// Gives the command tag, and the notices.
+    /// Gives the command tag.
     pub async fn run(
         &self,
         runner: &QueryRunner,
         memory: MemoryBudget,
         transaction: &mut Transaction,
         environment: Environment,
-    ) -> Result<(String, Vec<Notice>)> {
+    ) -> Result<String> {
         let (table, plan) = match self {
             Self::Insert { table, rows }
             | Self::Update { table, rows }
             | Self::Delete { table, rows } => (table, rows),
-            Self::Create { object, .. } => {
-                let notices = match object.clone() {
-                    Some(object) => transaction.create(*object).await?,
-                    None => Vec::new(),
-                };
-                return Ok((self.name().to_owned(), notices));
-            }
-            Self::Drop { objects, .. } => {
-                transaction.drop_objects(objects)?;
-                return Ok((self.name().to_owned(), Vec::new()));
-            }
+            Self::Define(_) => return Err(Error::internal("a definition has no rows to write")),
         };
-        let rows = gather(runner.run(plan, transaction, environment).await?, memory).await?;
+        let rows =
+            gather(runner.run(plan, transaction, environment.clone()).await?, memory).await?;
         let count = rows.as_ref().map_or(0, Batch::len);
         if let Some(rows) = rows {
             let (deletes, inserts) = match self {
@@ -75,16 +65,16 @@ impl Write {
                 Self::Update { .. } => (Some(old_rows(table, &rows)), Some(new_rows(table, &rows))),
                 _ => (Some(rows), None),
             };
-            transaction.write(table, deletes, inserts)?;
+            transaction.write(table, deletes, inserts, &environment)?;
         }
         // The tag of an INSERT keeps a place for the row's OID.
         let oid = if matches!(self, Self::Insert { .. }) { " 0" } else { "" };
-        Ok((format!("{}{oid} {count}", self.name()), Vec::new()))
+        Ok(format!("{}{oid} {count}", self.name()))
     }
 }
 
 /// All the rows as one batch, or `None` if there are none.
-async fn gather(mut rows: Rows, memory: MemoryBudget) -> Result<Option<Batch>> {
+pub(super) async fn gather(mut rows: Rows, memory: MemoryBudget) -> Result<Option<Batch>> {
     let (mut batches, mut bytes) = (Vec::new(), 0);
     while let Some(batch) = rows.try_next().await? {
         for column in batch.columns() {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use frazil_planner::catalog::DATABASE;
+use frazil_planner::catalog::DEFAULT_DATABASE;
 use frazil_types::{Error, Result, SqlState, check_text};
 use pgwire::messages::response::{GssEncResponse, SslResponse};
 use pgwire::messages::startup::{
@@ -57,8 +57,11 @@ pub async fn admit(
         Error::new(SqlState::InvalidAuthorization, message)
     })?;
     socket.send(Authentication::Ok)?;
-    check_names(user, startup.get("database").unwrap_or(user))?;
-    let mut session = Session::new(engine, runner, user);
+    check_user(user)?;
+    let database = startup.get("database").unwrap_or(user);
+    let mut session = Session::new(engine, runner, user, database).map_err(|error| {
+        error.with_hint(format!("A new server has the database \"{DEFAULT_DATABASE}\"."))
+    })?;
     startup.configure(&mut session)?;
 
     let secret_bytes = if minor_version == NEWEST_MINOR_VERSION { 32 } else { 4 };
@@ -89,17 +92,13 @@ fn read_i32(body: &mut BytesMut) -> Result<i32, Failure> {
     body.try_get_i32().map_err(|_| Failure::malformed("invalid length of startup packet"))
 }
 
-fn check_names(user: &str, database: &str) -> Result<()> {
+fn check_user(user: &str) -> Result<()> {
     if user != USER {
         let message = format!("role \"{user}\" does not exist");
         let hint = format!("Connect as \"{USER}\".");
         return Err(Error::new(SqlState::InvalidAuthorization, message).with_hint(hint));
     }
-    if database != DATABASE {
-        let message = format!("database \"{database}\" does not exist");
-        let hint = format!("Connect to \"{DATABASE}\".");
-        return Err(Error::new(SqlState::InvalidCatalogName, message).with_hint(hint));
-    }
+
     Ok(())
 }
 

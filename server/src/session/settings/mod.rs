@@ -8,6 +8,7 @@ mod table;
 use std::sync::Arc;
 use std::time::Duration;
 
+use frazil_planner::catalog::DEFAULT_SCHEMA;
 use frazil_types::{
     Batch, Column, Datum, Error, Result, SqlState, SqlType, TimeZone, nearest_name,
 };
@@ -23,6 +24,7 @@ pub struct Values {
     /// In the order of [`SETTINGS`].
     texts: Vec<String>,
     pub time_zone: TimeZone,
+    pub search_path: Vec<String>,
     pub statement_timeout: Option<Duration>,
     pub sends_notices: bool,
     pub sends_warnings: bool,
@@ -48,6 +50,7 @@ impl Settings {
         let values = Arc::new(Values {
             texts: texts.collect(),
             time_zone: TimeZone::utc(),
+            search_path: vec!["$user".into(), DEFAULT_SCHEMA.into()],
             statement_timeout: None,
             sends_notices: true,
             sends_warnings: true,

@@ -169,25 +169,16 @@ fn default_read_only(given: Given, values: &mut Values) -> Result<String> {
     Ok(show_bool(values.default_read_only))
 }
 
-/// Names are looked up in `public`, so a path must come to that.
-fn search_path(given: Given, _: &mut Values) -> Result<String> {
-    let mut schemas = Vec::new();
-    for word in given.list() {
-        let schema = match word.to_ascii_lowercase().trim_matches('"') {
-            "$user" => "\"$user\"",
-            "pg_catalog" => "pg_catalog",
-            "public" => "public",
-            _ => return Err(given.unsupported("public")),
-        };
-        if !schemas.contains(&schema) {
-            schemas.push(schema);
-        }
-    }
-    if schemas.contains(&"public") {
-        Ok(schemas.join(", "))
-    } else {
-        Err(given.unsupported("public"))
-    }
+fn search_path(given: Given, values: &mut Values) -> Result<String> {
+    let unquoted = |word: &str| match word.strip_prefix('"').and_then(|word| word.strip_suffix('"'))
+    {
+        Some(quoted) => quoted.replace("\"\"", "\""),
+        None => word.to_ascii_lowercase(),
+    };
+    values.search_path = given.list().filter(|word| !word.is_empty()).map(unquoted).collect();
+    let shown: Vec<_> =
+        values.search_path.iter().map(|name| frazil_planner::quote_identifier(name)).collect();
+    Ok(shown.join(", "))
 }
 
 fn statement_timeout(given: Given, values: &mut Values) -> Result<String> {

@@ -1,0 +1,158 @@
+//! Statements that define objects, each bound to a list of [`Edit`]s of the catalog.
+
+mod alter;
+mod create;
+mod drop;
+mod function;
+mod sequence;
+mod table;
+mod view;
+
+use std::sync::Arc;
+
+use frazil_types::{Error, Notice, Result, SqlState};
+use sqlparser::ast::ObjectName;
+
+pub(super) use self::view::Uses;
+use super::Binder;
+use super::names::Name;
+use crate::catalog::{Catalog, Object, ObjectKind};
+use crate::definition::{Definition, Edit};
+use crate::parser::ddl::syntax::{CommentTarget, Ddl, Kind, Target};
+
+impl<'a> Binder<'a> {
+    pub(super) fn ddl(&mut self, ddl: &'a Ddl, text: &str) -> Result<Definition> {
+        let (tag, edits) = match ddl {
+            Ddl::Create(create) => (create.kind.tag("CREATE"), self.create(create, text)?),
+            Ddl::Drop(drop) => (drop.kind.tag("DROP"), self.drop_objects(drop)?),
+            Ddl::Alter(alter) => (alter.target.kind.tag("ALTER"), self.alter(alter)?),
+            Ddl::Comment { target, text } => {
+                ("COMMENT".into(), vec![self.comment(target, text.clone())?])
+            }
+            Ddl::Truncate { tables, restart_identity } => {
+                ("TRUNCATE TABLE".into(), self.truncate(tables, *restart_identity)?)
+            }
+            Ddl::Upkeep { tag, tables } => {
+                // RocksDB compacts by itself, and the planner keeps no statistics.
+                for name in tables {
+                    if matches!(self.object(&Name::new(name)?)?.kind, ObjectKind::Sink(_)) {
+                        return Err(Error::unsupported(format_args!("{tag} of a sink")));
+                    }
+                }
+                ((*tag).into(), Vec::new())
+            }
+        };
+        Ok(Definition { tag, edits })
+    }
+
+    fn comment(&mut self, target: &CommentTarget, text: Option<String>) -> Result<Edit> {
+        let changed = match target {
+            CommentTarget::Object(target) => {
+                Object { comment: text, ..Object::clone(self.named_object(target, true)?) }
+            }
+            CommentTarget::Column { relation, column } => {
+                let mut changed = Object::clone(changeable(self.object(&Name::new(relation)?)?)?);
+                table::position(&changed, column)?;
+                match text {
+                    Some(text) => changed.column_comments.insert(column.value.clone(), text),
+                    None => changed.column_comments.remove(&column.value),
+                };
+                changed
+            }
+        };
+        Ok(Edit::Replace(Arc::new(changed)))
+    }
+
+    fn truncate(&mut self, names: &[ObjectName], restart_identity: bool) -> Result<Vec<Edit>> {
+        let (mut edits, mut seen) = (Vec::new(), Vec::new());
+        for name in names {
+            let table = of_kind(changeable(self.object(&Name::new(name)?)?)?, Kind::Table)?;
+            if seen.contains(&table.id) {
+                continue;
+            }
+            seen.push(table.id);
+            let (rows, _) = self.stored_rows(table);
+            edits.push(Edit::Empty { table: table.clone(), rows: self.finish(rows)? });
+            for sequence in
+                sequence::owned_by(self.context.catalog, table.id).filter(|_| restart_identity)
+            {
+                edits.push(sequence::restart(sequence, None)?);
+            }
+        }
+        Ok(edits)
+    }
+
+    /// The object that a statement names. With `any_relation`, `TABLE` stands for every kind of
+    /// relation, as it does in `ALTER TABLE ... RENAME`.
+    fn named_object(&self, target: &Target, any_relation: bool) -> Result<&'a Arc<Object>> {
+        let (name, catalog) = (Name::new(&target.name)?, self.context.catalog);
+        let missing = |state| {
+            Error::new(state, format!("{} \"{}\" does not exist", target.kind.noun(), name.name))
+        };
+        let object = match target.kind {
+            Kind::Database => catalog
+                .database(name.unqualified()?)
+                .ok_or_else(|| missing(SqlState::InvalidCatalogName))?,
+            Kind::Schema => self.schema(name.unqualified()?)?,
+            Kind::Function => self.named_function(&name, target.parameters.as_deref())?,
+            _ => {
+                self.check_schema(&name)?;
+                self.find_object(&name).ok_or_else(|| missing(SqlState::UndefinedTable))?
+            }
+        };
+        let object = changeable(object)?;
+        if any_relation && target.kind == Kind::Table {
+            Ok(object)
+        } else {
+            of_kind(object, target.kind)
+        }
+    }
+
+    /// As [`Self::named_object`], but with `IF EXISTS` a missing object is only a notice.
+    fn target_if_exists(
+        &mut self,
+        target: &Target,
+        any_relation: bool,
+        if_exists: bool,
+    ) -> Result<Option<&'a Arc<Object>>> {
+        use SqlState::{InvalidCatalogName, InvalidSchemaName, UndefinedFunction, UndefinedTable};
+        match self.named_object(target, any_relation) {
+            Err(error)
+                if matches!(
+                    error.state,
+                    InvalidCatalogName | InvalidSchemaName | UndefinedFunction | UndefinedTable
+                ) =>
+            {
+                self.skip_if(if_exists, error).map(|()| None)
+            }
+            found => found.map(Some),
+        }
+    }
+
+    /// Under `IF EXISTS` or `IF NOT EXISTS`, what would be an error is a notice.
+    fn skip_if(&mut self, is_allowed: bool, reason: Error) -> Result<()> {
+        if !is_allowed {
+            return Err(reason);
+        }
+        self.notices.push(Notice(format!("{}, skipping", reason.message)));
+        Ok(())
+    }
+}
+
+pub(super) fn changeable(object: &Arc<Object>) -> Result<&Arc<Object>> {
+    if object.id >= Catalog::FIRST_USER_ID {
+        return Ok(object);
+    }
+    let message =
+        format!("permission denied: \"{}\" is a system {}", object.name, object.kind.noun());
+    Err(Error::new(SqlState::InsufficientPrivilege, message))
+}
+
+fn of_kind(object: &Arc<Object>, kind: Kind) -> Result<&Arc<Object>> {
+    if object.kind.noun() == kind.noun() {
+        return Ok(object);
+    }
+    let message = format!("\"{}\" is not a {}", object.name, kind.noun());
+    Err(Error::new(SqlState::WrongObjectType, message)
+        .with_hint(format!("It is a {}.", object.kind.noun())))
+}

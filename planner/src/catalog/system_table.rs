@@ -1,0 +1,71 @@
+//! The tables of the `frazil` schema, which show how sources, views and sinks are doing.
+
+use frazil_types::{Column, SqlType};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SystemTable {
+    RejectedRows,
+    ViewErrors,
+    Sources,
+    Views,
+    Sinks,
+}
+
+impl SystemTable {
+    pub const ALL: [Self; 5] =
+        [Self::RejectedRows, Self::ViewErrors, Self::Sources, Self::Views, Self::Sinks];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RejectedRows => "rejected_rows",
+            Self::ViewErrors => "view_errors",
+            Self::Sources => "sources",
+            Self::Views => "views",
+            Self::Sinks => "sinks",
+        }
+    }
+
+    pub fn columns(self) -> Vec<Column> {
+        use SqlType::{Bytea, Int8, Text, TimestampTz};
+        let columns: &[(&str, SqlType)] = match self {
+            Self::RejectedRows => &[
+                ("source", Text),
+                ("rejected_at", TimestampTz),
+                ("partition", Text),
+                ("offset", Int8),
+                ("payload", Bytea),
+                ("reason", Text),
+            ],
+            Self::ViewErrors => &[
+                ("view", Text),
+                ("occurred_at", TimestampTz),
+                ("sqlstate", Text),
+                ("message", Text),
+                ("input", Text),
+                ("occurrences", Int8),
+            ],
+            Self::Sources => &[
+                ("name", Text),
+                ("connector", Text),
+                ("state", Text),
+                ("rows_read", Int8),
+                ("rows_rejected", Int8),
+                ("offsets", Text),
+                ("error", Text),
+            ],
+            Self::Views => {
+                &[("name", Text), ("state", Text), ("error", Text), ("definition", Text)]
+            }
+            Self::Sinks => &[
+                ("name", Text),
+                ("connector", Text),
+                ("state", Text),
+                ("pending_bytes", Int8),
+                ("last_commit_epoch", Int8),
+                ("last_commit_at", TimestampTz),
+                ("error", Text),
+            ],
+        };
+        columns.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect()
+    }
+}

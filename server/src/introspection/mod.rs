@@ -1,0 +1,1 @@
+//! `pg_catalog` and `information_schema`, computed from the catalog.
