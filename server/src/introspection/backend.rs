@@ -1,0 +1,58 @@
+//! What a session is, to the functions that ask, and what they remember between statements.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use frazil_planner::catalog::ObjectId;
+use frazil_types::{Result, now_micros};
+use parking_lot::Mutex;
+
+pub struct Backend {
+    /// Stands for a Postgres backend's process id.
+    pub id: i32,
+    pub(super) user: String,
+    pub(super) started_at: i64,
+    pub(super) drawn: Mutex<Drawn>,
+}
+
+/// The values that this session has taken from sequences.
+#[derive(Default)]
+pub(super) struct Drawn {
+    pub values: HashMap<ObjectId, i64>,
+    pub last_sequence: Option<ObjectId>,
+}
+
+impl Backend {
+    pub fn new(user: &str) -> Self {
+        static LAST_ID: AtomicI32 = AtomicI32::new(0);
+        Self {
+            id: LAST_ID.fetch_add(1, Ordering::Relaxed).wrapping_add(1) & i32::MAX,
+            user: user.to_owned(),
+            started_at: now_micros(),
+            drawn: Mutex::default(),
+        }
+    }
+
+    /// `DISCARD SEQUENCES`.
+    pub fn forget_sequences(&self) {
+        *self.drawn.lock() = Drawn::default();
+    }
+}
+
+/// A session's settings, as a running statement reads and changes them.
+pub trait SharedSettings: Send + Sync {
+    /// What `SHOW` prints.
+    fn get(&self, name: &str) -> Result<String>;
+
+    /// `SET`, or `RESET` if there is no value.
+    fn set(&self, name: &str, value: Option<&str>, local: bool) -> Result<()>;
+
+    fn list(&self) -> Vec<ListedSetting>;
+}
+
+pub struct ListedSetting {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub value: String,
+    pub reset_value: String,
+}
