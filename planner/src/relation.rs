@@ -286,16 +286,29 @@ impl Relation {
 
     /// Those of the output columns that `ids` names, in that order.
     pub fn fields_named(&self, ids: &[ColumnId]) -> Vec<Field> {
-        let fields = self.fields();
-        ids.iter().filter_map(|id| fields.iter().find(|field| field.id == *id).cloned()).collect()
+        let mut fields = self.fields();
+        fields.sort_by_key(|field| field.id);
+        let find = |id| fields.binary_search_by_key(id, |field| field.id).ok();
+        ids.iter().filter_map(find).map(|found| fields[found].clone()).collect()
     }
 
-    /// The ids of the output columns, in order.
+    /// The ids of the output columns, in order. Unlike `fields`, it looks below no `Project`.
     pub fn column_ids(&self) -> Vec<ColumnId> {
-        match self {
-            Self::Project { columns, .. } => columns.clone(),
-            other => other.fields().into_iter().map(|field| field.id).collect(),
-        }
+        let (mut ids, added) = match self {
+            Self::Project { columns, .. } => return columns.clone(),
+            Self::Filter { input, .. } | Self::Order { input, .. } => return input.column_ids(),
+            Self::Map { input, columns } => {
+                (input.column_ids(), columns.iter().map(|(id, _)| *id).collect())
+            }
+            Self::Join { kind, left, right, .. } => match kind {
+                JoinKind::Semi | JoinKind::Anti => return left.column_ids(),
+                JoinKind::Mark(id) => (left.column_ids(), vec![*id]),
+                _ => (left.column_ids(), right.column_ids()),
+            },
+            other => return other.fields().into_iter().map(|field| field.id).collect(),
+        };
+        ids.extend(added);
+        ids
     }
 
     pub fn column_set(&self) -> ColumnSet {

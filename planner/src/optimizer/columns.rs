@@ -32,7 +32,9 @@ pub fn outer_fields(outer: &Relation, subquery: &Relation) -> Vec<Field> {
 
 /// Whether this is a join whose right side reads its left.
 pub fn is_dependent_join(node: &Relation) -> bool {
-    matches!(node, Relation::Join { left, right, .. } if !outer_fields(left, right).is_empty())
+    let Relation::Join { left, right, .. } = node else { return false };
+    let read = columns_read_within(right);
+    !read.is_empty() && left.column_ids().iter().any(|id| read.contains(id))
 }
 
 /// A copy of the plan that defines only new ids. Columns of an outer query keep theirs.

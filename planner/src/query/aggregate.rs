@@ -1,12 +1,15 @@
 //! Lowers grouping. Rows are grouped on canonical forms, and a group shows its first row's values.
 
 use frazil_functions::Comparison;
-use frazil_types::{Result, SqlType};
+use frazil_types::{Error, Result, SqlState, SqlType};
 
 use super::lower::{Lowered, Lowering};
 use super::{QueryAggregate, QueryOperator};
 use crate::optimizer::scalars::{bigint, position_of};
 use crate::relation::{AggregateCall, ColumnId, Scalar};
+
+/// Each one is a sort, and makes the plan deeper.
+const MAX_DISTINCT_CALLS: usize = 128;
 
 impl Lowering {
     pub(super) fn aggregate(
@@ -15,7 +18,12 @@ impl Lowering {
         group: &[ColumnId],
         mut calls: Vec<AggregateCall>,
     ) -> Result<Lowered> {
-        for call in calls.iter_mut().filter(|c| c.distinct && c.function.extreme().is_none()) {
+        let distinct = calls.iter_mut().filter(|c| c.distinct && c.function.extreme().is_none());
+        for (earlier, call) in distinct.enumerate() {
+            if earlier == MAX_DISTINCT_CALLS {
+                let message = format!("a query can have at most {earlier} DISTINCT aggregates");
+                return Err(Error::new(SqlState::StatementTooComplex, message));
+            }
             input = self.filter_out_repeats(input, group, call)?;
         }
         let values = input.scalars(group)?;
