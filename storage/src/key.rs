@@ -7,11 +7,13 @@
 //!
 //! | Canonical form | Bytes |
 //! |---|---|
-//! | boolean, integer, decimal, date, timestamp | big-endian, with the sign bit flipped |
+//! | boolean, integer, decimal, date, time, timestamp | big-endian, with the sign bit flipped |
+//! | oid, uuid | big-endian |
 //! | float | big-endian, with the sign bit flipped, and the rest too if negative |
 //! | text, bytes | the bytes with each `00` as `00 ff`, then `00 00` |
 
 use arrow::array::Array;
+use arrow::datatypes::DataType;
 use frazil_types::{Batch, Result, SqlType, canonical};
 
 use crate::byte_rows::{ByteRows, ColumnwiseWriter};
@@ -42,11 +44,11 @@ pub fn encode_keys(columns: &Batch, types: &[SqlType]) -> Result<ByteRows> {
                 Some(string) => string.len() + string.iter().filter(|&&byte| byte == 0).count() + 2,
             };
         }
-        forms.push((cells, column.data_type().is_floating()));
+        forms.push((cells, Layout::of(column.data_type())));
     }
 
     let mut keys = ColumnwiseWriter::new(&lengths);
-    for (cells, is_float) in &forms {
+    for (cells, layout) in &forms {
         for row in 0..columns.len() {
             let Some(value) = cells.get(row) else {
                 keys.write(row, &[NULL]);
@@ -57,25 +59,46 @@ pub fn encode_keys(columns: &Batch, types: &[SqlType]) -> Result<ByteRows> {
                 write_string(&mut keys, row, value);
             } else if let Ok(number) = <[u8; 8]>::try_from(value) {
                 // With the width known, the commonest case compiles to a few instructions.
-                keys.write(row, make_ordered(&mut { number }, *is_float));
+                keys.write(row, make_ordered(&mut { number }, *layout));
             } else {
                 let number = &mut [0; 16][..value.len()];
                 number.copy_from_slice(value);
-                keys.write(row, make_ordered(number, *is_float));
+                keys.write(row, make_ordered(number, *layout));
             }
         }
     }
     Ok(keys.finish())
 }
 
+/// How Arrow holds a value of fixed width. All but the last are little-endian.
+#[derive(Clone, Copy, PartialEq)]
+enum Layout {
+    Signed,
+    Unsigned,
+    Float,
+    Bytes,
+}
+
+impl Layout {
+    fn of(ty: &DataType) -> Self {
+        match ty {
+            DataType::UInt32 => Self::Unsigned,
+            DataType::Float32 | DataType::Float64 => Self::Float,
+            DataType::FixedSizeBinary(_) => Self::Bytes,
+            _ => Self::Signed,
+        }
+    }
+}
+
 #[inline(always)]
-fn make_ordered(little_endian: &mut [u8], is_float: bool) -> &[u8] {
-    let number = little_endian;
-    number.reverse();
-    if is_float && number[0] >= 0x80 {
-        number.iter_mut().for_each(|byte| *byte = !*byte);
-    } else {
-        number[0] ^= 0x80;
+fn make_ordered(number: &mut [u8], layout: Layout) -> &[u8] {
+    if layout != Layout::Bytes {
+        number.reverse();
+    }
+    match layout {
+        Layout::Float if number[0] >= 0x80 => number.iter_mut().for_each(|byte| *byte = !*byte),
+        Layout::Float | Layout::Signed => number[0] ^= 0x80,
+        Layout::Unsigned | Layout::Bytes => {}
     }
     number
 }

@@ -1,19 +1,27 @@
 //! The binary form of every type on the wire: Postgres's send and receive functions.
 //!
 //! Numbers are big-endian, and dates and timestamps count from 2000-01-01 rather than 1970-01-01.
+//! A client takes a map for text, so that is its binary form too.
 
 use arrow::array::{Array, BinaryArray, StringArray};
 
 use crate::datetime::{MICROS_PER_DAY, check_date, check_timestamp};
 use crate::datum::downcast;
+use crate::nested::binary::{read_array, read_record, read_vector, write_array, write_record};
+use crate::sql_type::held_as_text;
+use crate::string::{NAME_BYTES, internal_char, internal_char_byte};
+use crate::text::no_input;
 use crate::{Datum, Error, Interval, Numeric, Result, SqlState, SqlType, TimeZone, check_text};
 
 const DAYS_TO_2000: i32 = 10_957;
 const MICROS_TO_2000: i64 = DAYS_TO_2000 as i64 * MICROS_PER_DAY;
+/// What comes before the text of a `jsonb` or a `jsonpath`.
+const JSON_VERSION: u8 = 1;
 
 impl Datum {
     /// Reads a value of type `ty`, enforcing its modifier as an assignment does.
     pub fn from_binary(bytes: &[u8], ty: &SqlType) -> Result<Self> {
+        let parse = |text| Self::parse(check_text(text)?, ty, &TimeZone::utc());
         Ok(match ty {
             SqlType::Bool => Self::Bool(exactly(bytes)? != [0]),
             SqlType::Int2 => Self::Int2(i16::from_be_bytes(exactly(bytes)?)),
@@ -25,9 +33,25 @@ impl Datum {
             SqlType::Numeric(Some(precision)) => {
                 Self::Numeric(Numeric::from_binary(bytes)?.fit(*precision)?)
             }
-            SqlType::Text | SqlType::Varchar(_) => {
-                Self::parse(check_text(bytes)?, ty, &TimeZone::utc())?
+            SqlType::Name if bytes.len() > NAME_BYTES => {
+                return Err(Error::new(SqlState::NameTooLong, "identifier too long")
+                    .with_detail("Identifier must be less than 64 characters."));
             }
+            SqlType::Text
+            | SqlType::Varchar(_)
+            | SqlType::Char(_)
+            | SqlType::Name
+            | SqlType::Json
+            | SqlType::Void
+            | SqlType::Map(_) => parse(bytes)?,
+            SqlType::InternalChar => Self::Text(internal_char(u8::from_be_bytes(exactly(bytes)?))),
+            SqlType::Jsonb | SqlType::JsonPath => match bytes {
+                [JSON_VERSION, text @ ..] => parse(text)?,
+                [other, ..] => {
+                    return Err(invalid(format!("unsupported {ty} version number {other}")));
+                }
+                [] => return Err(wrong_length(0, 1)),
+            },
             SqlType::Bytea => Self::Bytea(bytes.to_vec()),
             SqlType::Date => Self::Date(match i32::from_be_bytes(exactly(bytes)?) {
                 infinite @ (i32::MIN | i32::MAX) => infinite,
@@ -36,10 +60,21 @@ impl Datum {
             SqlType::Timestamp => Self::Timestamp(read_timestamp(bytes)?),
             SqlType::TimestampTz => Self::TimestampTz(read_timestamp(bytes)?),
             SqlType::Interval => Self::Interval(Interval::from_bytes(&exactly::<16>(bytes)?)?),
+            SqlType::Time => match i64::from_be_bytes(exactly(bytes)?) {
+                micros @ 0..=MICROS_PER_DAY => Self::Time(micros),
+                _ => return Err(Error::out_of_range(ty)),
+            },
+            SqlType::Uuid => Self::Uuid(exactly(bytes)?),
+            SqlType::Oid => Self::Oid(u32::from_be_bytes(exactly(bytes)?)),
+            SqlType::Reg(_) => Self::unnamed(u32::from_be_bytes(exactly(bytes)?)),
+            SqlType::Array(element) => read_array(bytes, element)?.into(),
+            SqlType::Int2Vector | SqlType::OidVector => read_vector(bytes, ty)?.into(),
+            SqlType::Struct(fields) => Self::Struct(read_record(bytes, fields)?),
+            SqlType::Pseudo(_) => return Err(no_input(ty)),
         })
     }
 
-    fn write_binary(&self, out: &mut Vec<u8>) {
+    pub(crate) fn write_binary(&self, ty: &SqlType, out: &mut Vec<u8>) {
         match *self {
             Self::Null => {}
             Self::Bool(value) => out.push(value.into()),
@@ -48,18 +83,28 @@ impl Datum {
                 out.extend(value.to_be_bytes());
             }
             Self::Int8(value)
+            | Self::Time(value)
             | Self::Timestamp(value @ (i64::MIN | i64::MAX))
             | Self::TimestampTz(value @ (i64::MIN | i64::MAX)) => out.extend(value.to_be_bytes()),
             Self::Float4(value) => out.extend(value.to_be_bytes()),
             Self::Float8(value) => out.extend(value.to_be_bytes()),
             Self::Numeric(ref value) => value.write_binary(out),
-            Self::Text(ref value) => out.extend_from_slice(value.as_bytes()),
+            Self::Text(ref value) => write_string(value, ty, out),
             Self::Bytea(ref value) => out.extend_from_slice(value),
             Self::Date(days) => out.extend(days.saturating_sub(DAYS_TO_2000).to_be_bytes()),
             Self::Timestamp(micros) | Self::TimestampTz(micros) => {
                 out.extend(micros.saturating_sub(MICROS_TO_2000).to_be_bytes());
             }
             Self::Interval(value) => out.extend(value.to_bytes()),
+            Self::Uuid(bytes) => out.extend(bytes),
+            Self::Oid(oid) | Self::Reg(oid, _) => out.extend(oid.to_be_bytes()),
+            Self::Jsonb(ref value) => {
+                out.push(JSON_VERSION);
+                value.write_text(out);
+            }
+            Self::Array(ref array) => write_array(array, ty.part(0), out),
+            Self::Struct(ref fields) => write_record(fields, ty, out),
+            Self::Map(_) => self.write_text(ty, &TimeZone::utc(), out),
         }
     }
 }
@@ -67,13 +112,19 @@ impl Datum {
 /// Appends the binary form of a cell that is not NULL.
 pub fn write_binary(array: &dyn Array, row: usize, ty: &SqlType, out: &mut Vec<u8>) -> Result<()> {
     match ty {
-        SqlType::Text | SqlType::Varchar(_) => {
-            out.extend_from_slice(downcast::<StringArray>(array)?.value(row).as_bytes());
-        }
+        held_as_text!() => write_string(downcast::<StringArray>(array)?.value(row), ty, out),
         SqlType::Bytea => out.extend_from_slice(downcast::<BinaryArray>(array)?.value(row)),
-        _ => Datum::from_array(array, row, ty)?.write_binary(out),
+        _ => Datum::from_array(array, row, ty)?.write_binary(ty, out),
     }
     Ok(())
+}
+
+fn write_string(text: &str, ty: &SqlType, out: &mut Vec<u8>) {
+    match ty {
+        SqlType::InternalChar => out.push(internal_char_byte(text)),
+        SqlType::JsonPath => out.extend([JSON_VERSION].into_iter().chain(text.bytes())),
+        _ => out.extend_from_slice(text.as_bytes()),
+    }
 }
 
 fn read_timestamp(bytes: &[u8]) -> Result<i64> {
@@ -91,6 +142,10 @@ pub(crate) fn wrong_length(given: usize, expected: usize) -> Error {
     if given < expected {
         Error::new(SqlState::ProtocolViolation, "insufficient data left in message")
     } else {
-        Error::new(SqlState::InvalidBinaryRepresentation, "incorrect binary data format")
+        invalid("incorrect binary data format")
     }
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(SqlState::InvalidBinaryRepresentation, message)
 }

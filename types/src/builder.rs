@@ -5,11 +5,13 @@ use std::sync::Arc;
 use arrow::array::{
     ArrayRef, BinaryBuilder, BooleanBuilder, Date32Builder, Decimal128Builder,
     FixedSizeBinaryBuilder, Float32Builder, Float64Builder, GenericByteBuilder, Int16Builder,
-    Int32Builder, Int64Builder, StringBuilder, TimestampMicrosecondBuilder,
+    Int32Builder, Int64Builder, StringBuilder, Time64MicrosecondBuilder,
+    TimestampMicrosecondBuilder, UInt32Builder,
 };
 use arrow::datatypes::ByteArrayType;
 use arrow::error::ArrowError;
 
+use crate::sql_type::{held_as_cell, held_as_text};
 use crate::{Batch, Datum, Error, Precision, Result, SqlType};
 
 /// A column under construction. A push that fails adds nothing.
@@ -34,6 +36,10 @@ enum Cells {
     Date(Date32Builder),
     Timestamp(TimestampMicrosecondBuilder),
     Interval(FixedSizeBinaryBuilder),
+    Time(Time64MicrosecondBuilder),
+    Uuid(FixedSizeBinaryBuilder),
+    Oid(UInt32Builder),
+    Encoded { column: BinaryBuilder, cell: Vec<u8> },
 }
 
 /// Evaluates `$body` on the Arrow builder, whichever it is.
@@ -51,7 +57,10 @@ macro_rules! on_builder {
             Cells::Text($column) => $body,
             Cells::Date($column) => $body,
             Cells::Timestamp($column) => $body,
-            Cells::Interval($column) => $body,
+            Cells::Interval($column) | Cells::Uuid($column) => $body,
+            Cells::Time($column) => $body,
+            Cells::Oid($column) => $body,
+            Cells::Encoded { column: $column, .. } => $body,
         }
     };
 }
@@ -76,9 +85,7 @@ impl ColumnBuilder {
                     cell: Vec::new(),
                 },
             },
-            SqlType::Text | SqlType::Varchar(_) => {
-                Cells::Text(StringBuilder::with_capacity(capacity, 0))
-            }
+            held_as_text!() => Cells::Text(StringBuilder::with_capacity(capacity, 0)),
             SqlType::Bytea => Cells::Bytea(BinaryBuilder::with_capacity(capacity, 0)),
             SqlType::Date => Cells::Date(Date32Builder::with_capacity(capacity)),
             SqlType::Timestamp | SqlType::TimestampTz => Cells::Timestamp(
@@ -88,6 +95,13 @@ impl ColumnBuilder {
             SqlType::Interval => {
                 Cells::Interval(FixedSizeBinaryBuilder::with_capacity(capacity, 16))
             }
+            SqlType::Time => Cells::Time(Time64MicrosecondBuilder::with_capacity(capacity)),
+            SqlType::Uuid => Cells::Uuid(FixedSizeBinaryBuilder::with_capacity(capacity, 16)),
+            SqlType::Oid => Cells::Oid(UInt32Builder::with_capacity(capacity)),
+            held_as_cell!() => Cells::Encoded {
+                column: BinaryBuilder::with_capacity(capacity, 0),
+                cell: Vec::new(),
+            },
         };
         Self { ty: ty.clone(), cells }
     }
@@ -130,6 +144,26 @@ impl ColumnBuilder {
             (Cells::Interval(column), Datum::Interval(value)) => {
                 let cell = value.to_bytes();
                 (0..count).try_for_each(|_| column.append_value(cell))?;
+            }
+            (Cells::Time(column), Datum::Time(value)) => column.append_value_n(*value, count),
+            (Cells::Uuid(column), Datum::Uuid(value)) => {
+                (0..count).try_for_each(|_| column.append_value(value))?;
+            }
+            (Cells::Oid(column), Datum::Oid(value)) => column.append_value_n(*value, count),
+            (
+                Cells::Encoded { column, cell },
+                Datum::Reg(..)
+                | Datum::Jsonb(_)
+                | Datum::Array(_)
+                | Datum::Struct(_)
+                | Datum::Map(_),
+            ) => {
+                if let Datum::Jsonb(json) = value {
+                    json.check_depth()?;
+                }
+                cell.clear();
+                value.encode_cell(cell);
+                append_bytes(column, cell.as_slice(), count)?;
             }
             _ => return Err(Error::internal(format_args!("{value:?} is no {}", self.ty))),
         }

@@ -9,7 +9,9 @@ use arrow::datatypes::{Float32Type, Float64Type};
 
 use crate::cast::rows::to_bytes;
 use crate::datum::downcast;
-use crate::{Failures, Interval, Numeric, Precision, Result, SqlType};
+use crate::sql_type::held_as_cell;
+use crate::string::strip_padding;
+use crate::{Datum, Failures, Interval, Numeric, Precision, Result, SqlType};
 
 /// The quiet NaNs with no sign and no payload, which Arrow sorts last, as Postgres does.
 const NAN_32: f32 = f32::from_bits(0x7fc0_0000);
@@ -22,22 +24,20 @@ pub fn canonical_type(ty: &SqlType) -> Option<SqlType> {
         SqlType::Numeric(precision) if precision.and_then(Precision::decimal128).is_none() => {
             Some(SqlType::Bytea)
         }
-        SqlType::Interval => Some(SqlType::Bytea),
+        SqlType::Char(_) => Some(SqlType::Text),
+        SqlType::Interval | held_as_cell!() => Some(SqlType::Bytea),
         _ => None,
     }
 }
 
 pub fn canonical(array: &ArrayRef, ty: &SqlType) -> Result<ArrayRef> {
     Ok(match ty {
-        // Adding zero turns -0 into 0, and changes nothing else.
-        SqlType::Float4 => Arc::new(
-            downcast::<Float32Array>(array)?
-                .unary::<_, Float32Type>(|value| if value.is_nan() { NAN_32 } else { value + 0.0 }),
-        ),
-        SqlType::Float8 => Arc::new(
-            downcast::<Float64Array>(array)?
-                .unary::<_, Float64Type>(|value| if value.is_nan() { NAN_64 } else { value + 0.0 }),
-        ),
+        SqlType::Float4 => {
+            Arc::new(downcast::<Float32Array>(array)?.unary::<_, Float32Type>(canonical_f32))
+        }
+        SqlType::Float8 => {
+            Arc::new(downcast::<Float64Array>(array)?.unary::<_, Float64Type>(canonical_f64))
+        }
         SqlType::Numeric(_) if canonical_type(ty).is_some() => {
             let cells = downcast::<BinaryArray>(array)?;
             Arc::new(to_bytes(array, &mut Failures::raising(), |row, out| {
@@ -50,6 +50,22 @@ pub fn canonical(array: &ArrayRef, ty: &SqlType) -> Result<ArrayRef> {
                 Interval::from_bytes(cells.value(row)).map(|value| value.write_sort_key(out))
             })?)
         }
+        SqlType::Char(_) => strip_padding(array)?,
+        held_as_cell!() => {
+            let cells = downcast::<BinaryArray>(array)?;
+            Arc::new(to_bytes(array, &mut Failures::raising(), |row, out| {
+                Datum::decode_cell(cells.value(row)).map(|value| value.write_sort_key(ty, out))
+            })?)
+        }
         _ => array.clone(),
     })
+}
+
+/// Adding zero turns -0 into 0, and changes nothing else.
+pub(crate) fn canonical_f32(value: f32) -> f32 {
+    if value.is_nan() { NAN_32 } else { value + 0.0 }
+}
+
+pub(crate) fn canonical_f64(value: f64) -> f64 {
+    if value.is_nan() { NAN_64 } else { value + 0.0 }
 }

@@ -6,11 +6,12 @@ use std::mem::discriminant;
 use arrow::array::{
     Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, FixedSizeBinaryArray,
     Float32Array, Float64Array, Int16Array, Int32Array, Int64Array, StringArray,
-    TimestampMicrosecondArray,
+    Time64MicrosecondArray, TimestampMicrosecondArray, UInt32Array,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{ColumnBuilder, Error, Interval, Numeric, Result, SqlType};
+use crate::sql_type::{held_as_cell, held_as_text};
+use crate::{ArrayValue, ColumnBuilder, Error, Interval, Json, Numeric, Result, SqlType};
 
 /// Equality and hashing are by representation (1.0 differs from 1.00, NaN equals itself), so two
 /// expressions are equal only if they give the same text. The serde form is part of stored plans.
@@ -26,13 +27,24 @@ pub enum Datum {
     Float8(#[serde(with = "float_bits")] f64),
     /// Of any precision.
     Numeric(Numeric),
-    /// `text` or `varchar`.
+    /// Of a string type, `"char"`, `json`, `jsonpath` or `void`.
     Text(String),
     Bytea(Vec<u8>),
     Date(i32),
     Timestamp(i64),
     TimestampTz(i64),
     Interval(Interval),
+    Time(i64),
+    Uuid([u8; 16]),
+    Oid(u32),
+    /// An oid, which it compares by, and the name that it prints as.
+    Reg(u32, String),
+    Jsonb(Json),
+    /// An array or a vector.
+    Array(Box<ArrayValue>),
+    Struct(Vec<Datum>),
+    /// With unique keys that are not NULL. The order of the entries shows, but does not compare.
+    Map(Vec<(Datum, Datum)>),
 }
 
 impl Datum {
@@ -59,9 +71,7 @@ impl Datum {
                     None => Numeric::decode(downcast::<BinaryArray>(array)?.value(row))?,
                 })
             }
-            SqlType::Text | SqlType::Varchar(_) => {
-                Self::Text(downcast::<StringArray>(array)?.value(row).to_owned())
-            }
+            held_as_text!() => Self::Text(downcast::<StringArray>(array)?.value(row).to_owned()),
             SqlType::Bytea => Self::Bytea(downcast::<BinaryArray>(array)?.value(row).to_vec()),
             SqlType::Date => Self::Date(downcast::<Date32Array>(array)?.value(row)),
             SqlType::Timestamp => Self::Timestamp(micros()?),
@@ -69,6 +79,13 @@ impl Datum {
             SqlType::Interval => Self::Interval(Interval::from_bytes(
                 downcast::<FixedSizeBinaryArray>(array)?.value(row),
             )?),
+            SqlType::Time => Self::Time(downcast::<Time64MicrosecondArray>(array)?.value(row)),
+            SqlType::Uuid => {
+                let bytes = downcast::<FixedSizeBinaryArray>(array)?.value(row);
+                Self::Uuid(bytes.try_into().map_err(Error::internal)?)
+            }
+            SqlType::Oid => Self::Oid(downcast::<UInt32Array>(array)?.value(row)),
+            held_as_cell!() => Self::decode_cell(downcast::<BinaryArray>(array)?.value(row))?,
         })
     }
 
@@ -85,15 +102,23 @@ impl Datum {
             Self::Bool(value) => Representation::Bits((*value).into()),
             Self::Int2(value) => Representation::Bits((*value).into()),
             Self::Int4(value) | Self::Date(value) => Representation::Bits((*value).into()),
-            Self::Int8(value) | Self::Timestamp(value) | Self::TimestampTz(value) => {
-                Representation::Bits(*value)
-            }
+            Self::Int8(value)
+            | Self::Time(value)
+            | Self::Timestamp(value)
+            | Self::TimestampTz(value) => Representation::Bits(*value),
             Self::Float4(value) => Representation::Bits(value.to_bits().into()),
             Self::Float8(value) => Representation::Bits(value.to_bits().cast_signed()),
             Self::Numeric(value) => Representation::Numeric(value),
             Self::Text(value) => Representation::Bytes(value.as_bytes()),
             Self::Bytea(value) => Representation::Bytes(value),
             Self::Interval(value) => Representation::Interval(*value),
+            Self::Uuid(bytes) => Representation::Bytes(bytes),
+            Self::Oid(oid) => Representation::Bits((*oid).into()),
+            Self::Reg(oid, name) => Representation::Reg(*oid, name),
+            Self::Jsonb(value) => Representation::Json(value),
+            Self::Array(array) => Representation::Array(array),
+            Self::Struct(fields) => Representation::Struct(fields),
+            Self::Map(entries) => Representation::Map(entries),
         }
     }
 }
@@ -105,6 +130,11 @@ enum Representation<'a> {
     Bytes(&'a [u8]),
     Numeric(&'a Numeric),
     Interval(Interval),
+    Reg(u32, &'a str),
+    Json(&'a Json),
+    Array(&'a ArrayValue),
+    Struct(&'a [Datum]),
+    Map(&'a [(Datum, Datum)]),
 }
 
 impl PartialEq for Datum {

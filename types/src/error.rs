@@ -21,12 +21,29 @@ pub struct Report {
     pub hint: Option<String>,
     /// Where in the statement the fault is, in characters from 1.
     pub position: Option<usize>,
+    /// What was being done, innermost first, a line for each: `COPY t, line 2`.
+    pub context: Option<String>,
+    /// The objects that a violated constraint is about.
+    pub schema: Option<String>,
+    pub table: Option<String>,
+    pub column: Option<String>,
+    pub constraint: Option<String>,
 }
 
 impl Error {
     pub fn new(state: SqlState, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self(Box::new(Report { state, message, detail: None, hint: None, position: None }))
+        Self(Box::new(Report {
+            state,
+            message: message.into(),
+            detail: None,
+            hint: None,
+            position: None,
+            context: None,
+            schema: None,
+            table: None,
+            column: None,
+            constraint: None,
+        }))
     }
 
     /// Valid SQL that Frazil cannot run: "`construct` is not supported".
@@ -56,8 +73,9 @@ impl Error {
             SqlType::Timestamp | SqlType::TimestampTz => {
                 Self::new(SqlState::DatetimeFieldOverflow, "timestamp out of range")
             }
-            SqlType::Date | SqlType::Interval => {
-                Self::new(SqlState::DatetimeFieldOverflow, format!("{ty} out of range"))
+            SqlType::Date | SqlType::Time | SqlType::Interval => {
+                let message = format!("{} out of range", ty.internal_name());
+                Self::new(SqlState::DatetimeFieldOverflow, message)
             }
             SqlType::Numeric(_) => {
                 Self::new(SqlState::NumericValueOutOfRange, "value overflows numeric format")
@@ -69,13 +87,14 @@ impl Error {
     /// Text that does not spell a value of `ty`.
     #[cold]
     pub(crate) fn invalid_input(ty: &SqlType, text: &str) -> Self {
-        let state = match ty {
-            SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz | SqlType::Interval => {
-                SqlState::InvalidDatetimeFormat
-            }
+        let state = match ty.category() {
+            'D' | 'T' => SqlState::InvalidDatetimeFormat,
             _ => SqlState::InvalidTextRepresentation,
         };
-        let name = if *ty == SqlType::Timestamp { "timestamp".into() } else { ty.to_string() };
+        let name = match ty {
+            SqlType::Time | SqlType::Timestamp => ty.internal_name().into(),
+            _ => ty.to_string(),
+        };
         Self::new(state, format!("invalid input syntax for type {name}: \"{text}\""))
     }
 
@@ -88,6 +107,35 @@ impl Error {
     #[must_use]
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Adds a line to the context, after those of the steps within this one.
+    #[must_use]
+    pub fn with_context(mut self, context: impl Into<String>) -> Self {
+        let line = context.into();
+        self.0.context = Some(match self.0.context.take() {
+            Some(inner) => format!("{inner}\n{line}"),
+            None => line,
+        });
+        self
+    }
+
+    #[must_use]
+    pub fn with_table(mut self, schema: impl Into<String>, table: impl Into<String>) -> Self {
+        (self.0.schema, self.0.table) = (Some(schema.into()), Some(table.into()));
+        self
+    }
+
+    #[must_use]
+    pub fn with_column(mut self, column: impl Into<String>) -> Self {
+        self.0.column = Some(column.into());
+        self
+    }
+
+    #[must_use]
+    pub fn with_constraint(mut self, constraint: impl Into<String>) -> Self {
+        self.0.constraint = Some(constraint.into());
         self
     }
 

@@ -9,15 +9,20 @@ mod binary;
 mod builder;
 mod canonical;
 pub mod cast;
+mod cell;
 pub mod datetime;
 mod datum;
 mod error;
 mod failures;
 mod float;
 mod hint;
+mod identifier;
 mod integer;
 mod interval;
+mod json;
+mod nested;
 mod numeric;
+mod sort_key;
 mod sql_type;
 mod sqlstate;
 mod string;
@@ -34,15 +39,17 @@ pub use cast::{Coercion, cast, coercion};
 pub use datetime::{
     MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, check_date,
     check_timestamp, civil_from_days, days_from_civil, days_in_month, now_micros, parse_date,
-    parse_timestamp, parse_timestamptz,
+    parse_time, parse_timestamp, parse_timestamptz,
 };
 pub use datum::Datum;
 pub use error::{Error, Notice, Report, Result};
 pub use failures::Failures;
 pub use hint::nearest_name;
 pub use interval::Interval;
+pub use json::Json;
+pub use nested::{ArrayValue, Dimension};
 pub use numeric::Numeric;
-pub use sql_type::{Column, Precision, SqlType, positional_schema};
+pub use sql_type::{Column, Element, Precision, Pseudo, RegKind, SqlType, positional_schema};
 pub use sqlstate::SqlState;
 pub use string::{check_text, fit_varchar, parse_bytea};
 pub use text::write_text;

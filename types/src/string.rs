@@ -1,6 +1,13 @@
-//! The rules for `text`, `varchar(n)` and `bytea` values.
+//! The rules for values of the string types, `"char"` and `bytea`.
 
-use crate::{Error, Result, SqlState, SqlType};
+use arrow::array::{ArrayRef, StringArray};
+
+use crate::cast::rows::to_strings;
+use crate::datum::downcast;
+use crate::{Error, Failures, Result, SqlState, SqlType};
+
+/// The longest `name`.
+pub(crate) const NAME_BYTES: usize = 63;
 
 /// Checks that `bytes` are a text value: UTF-8, with no NUL.
 pub fn check_text(bytes: &[u8]) -> Result<&str> {
@@ -29,8 +36,59 @@ pub fn fit_varchar(text: &str, length: u32, explicit: bool) -> Result<&str> {
     if explicit || cut.bytes().all(|byte| byte == b' ') {
         return Ok(kept);
     }
-    let message = format!("value too long for type {}", SqlType::Varchar(Some(length)));
-    Err(Error::new(SqlState::StringDataRightTruncation, message))
+    Err(too_long(&SqlType::Varchar(Some(length))))
+}
+
+/// Appends `text` with exactly `length` characters: cut as a `varchar` is, or padded with spaces.
+pub(crate) fn fit_char(text: &str, length: u32, explicit: bool, out: &mut Vec<u8>) -> Result<()> {
+    let too_long = |_| too_long(&SqlType::Char(Some(length)));
+    let kept = fit_varchar(text, length, explicit).map_err(too_long)?;
+    out.extend_from_slice(kept.as_bytes());
+    out.resize(out.len() + length as usize - kept.chars().count(), b' ');
+    Ok(())
+}
+
+fn too_long(ty: &SqlType) -> Error {
+    Error::new(SqlState::StringDataRightTruncation, format!("value too long for type {ty}"))
+}
+
+pub(crate) fn without_padding(text: &str) -> &str {
+    text.trim_end_matches(' ')
+}
+
+/// A `char(n)` column as text.
+pub(crate) fn strip_padding(array: &ArrayRef) -> Result<ArrayRef> {
+    let texts = downcast::<StringArray>(array)?;
+    to_strings(array, &mut Failures::raising(), |row, out| {
+        out.extend_from_slice(without_padding(texts.value(row)).as_bytes());
+        Ok(())
+    })
+}
+
+pub(crate) fn fit_name(text: &str) -> &str {
+    &text[..text.floor_char_boundary(NAME_BYTES)]
+}
+
+/// The byte of a `"char"`: the first of `text`, unless that is all one octal escape.
+pub(crate) fn internal_char_byte(text: &str) -> u8 {
+    match *text.as_bytes() {
+        [b'\\', a @ b'0'..=b'7', b @ b'0'..=b'7', c @ b'0'..=b'7'] => from_octal(a, b, c),
+        [first, ..] => first,
+        [] => 0,
+    }
+}
+
+/// The text of a `"char"`.
+pub(crate) fn internal_char(byte: u8) -> String {
+    match byte {
+        0 => String::new(),
+        1..0x80 => char::from(byte).into(),
+        _ => format!("\\{byte:o}"),
+    }
+}
+
+fn from_octal(a: u8, b: u8, c: u8) -> u8 {
+    ((a - b'0') << 6) | ((b - b'0') << 3) | (c - b'0')
 }
 
 /// Reads `bytea` in the hex format (`\x00ff`) or the escape format (`a\\b\377`).
@@ -44,7 +102,7 @@ pub fn parse_bytea(text: &str, out: &mut Vec<u8>) -> Result<()> {
             [] => return Ok(()),
             [b'\\', b'\\', tail @ ..] => (b'\\', tail),
             [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', tail @ ..] => {
-                (((a - b'0') << 6) | ((b - b'0') << 3) | (c - b'0'), tail)
+                (from_octal(*a, *b, *c), tail)
             }
             [b'\\', ..] => {
                 let message = "invalid input syntax for type bytea";
@@ -72,7 +130,10 @@ fn parse_hex(hex: &str, out: &mut Vec<u8>) -> Result<()> {
 }
 
 pub(crate) fn write_bytea(bytes: &[u8], out: &mut Vec<u8>) {
-    let digit = |value: u8| b"0123456789abcdef"[usize::from(value)];
     out.extend_from_slice(b"\\x");
-    out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
+    out.extend(bytes.iter().flat_map(|byte| hex_digits(*byte)));
+}
+
+pub(crate) fn hex_digits(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])
 }

@@ -4,9 +4,11 @@
 use arrow::array::{Array, BinaryArray, StringArray};
 
 use crate::datum::downcast;
+use crate::nested::{array, map, record};
+use crate::sql_type::{UNTYPED, held_as_text};
 use crate::{
-    Datum, Error, Interval, Numeric, Result, SqlType, TimeZone, check_text, datetime, fit_varchar,
-    float, integer, string,
+    Datum, Error, Interval, Json, Numeric, Pseudo, Result, SqlState, SqlType, TimeZone, check_text,
+    datetime, fit_varchar, float, identifier, integer, string,
 };
 
 impl Datum {
@@ -26,8 +28,19 @@ impl Datum {
             SqlType::Numeric(Some(precision)) => {
                 Self::Numeric(Numeric::parse(text)?.fit(*precision)?)
             }
-            SqlType::Text | SqlType::Varchar(None) => Self::Text(text.to_owned()),
+            SqlType::Text | SqlType::Varchar(None) | SqlType::Char(None) | SqlType::JsonPath => {
+                Self::Text(text.to_owned())
+            }
             SqlType::Varchar(Some(length)) => Self::Text(fit_varchar(text, *length, false)?.into()),
+            SqlType::Char(Some(length)) => {
+                let mut padded = Vec::new();
+                string::fit_char(text, *length, false, &mut padded)?;
+                Self::Text(String::from_utf8(padded).map_err(Error::internal)?)
+            }
+            SqlType::Name => Self::Text(string::fit_name(text).into()),
+            SqlType::InternalChar => {
+                Self::Text(string::internal_char(string::internal_char_byte(text)))
+            }
             SqlType::Bytea => {
                 let mut bytes = Vec::new();
                 string::parse_bytea(text, &mut bytes)?;
@@ -37,15 +50,30 @@ impl Datum {
             SqlType::Timestamp => Self::Timestamp(datetime::parse_timestamp(text)?),
             SqlType::TimestampTz => Self::TimestampTz(datetime::parse_timestamptz(text, zone)?),
             SqlType::Interval => Self::Interval(Interval::parse(text)?),
+            SqlType::Time => Self::Time(datetime::parse_time(text)?),
+            SqlType::Uuid => Self::Uuid(identifier::parse_uuid(text)?),
+            SqlType::Json => Json::validate(text).map(|()| Self::Text(text.to_owned()))?,
+            SqlType::Jsonb => Self::Jsonb(Json::parse(text)?),
+            SqlType::Oid => Self::Oid(identifier::parse_oid(text)?),
+            SqlType::Reg(_) => identifier::parse_reg(text, ty)?,
+            SqlType::Void => Self::Text(String::new()),
+            SqlType::Array(element) => array::parse(text, element, zone)?.into(),
+            SqlType::Int2Vector | SqlType::OidVector => {
+                array::parse_vector(text, ty.part(0), zone)?.into()
+            }
+            SqlType::Struct(fields) => Self::Struct(record::parse(text, fields, zone)?),
+            SqlType::Map(types) => map::parse(text, types, zone)?,
+            SqlType::Pseudo(_) => return Err(no_input(ty)),
         })
     }
 
-    /// The value as a client sees it, or `None` for NULL.
+    /// The value as a client sees it, or `None` for NULL. A vector shows as the array that it is.
     pub fn to_text(&self, zone: &TimeZone) -> Option<String> {
-        (!self.is_null()).then(|| written(|out| self.write_text(zone, out)))
+        (!self.is_null()).then(|| written(|out| self.write_text(UNTYPED, zone, out)))
     }
 
-    fn write_text(&self, zone: &TimeZone, out: &mut Vec<u8>) {
+    /// Appends the text form of a value of type `ty`, which for NULL is nothing.
+    pub fn write_text(&self, ty: &SqlType, zone: &TimeZone, out: &mut Vec<u8>) {
         match self {
             Self::Null => {}
             Self::Bool(value) => out.push(if *value { b't' } else { b'f' }),
@@ -61,6 +89,14 @@ impl Datum {
             Self::Timestamp(micros) => datetime::write_timestamp(*micros, None, out),
             Self::TimestampTz(micros) => datetime::write_timestamp(*micros, Some(zone), out),
             Self::Interval(value) => value.write_text(out),
+            Self::Time(micros) => datetime::write_time(micros.unsigned_abs(), out),
+            Self::Uuid(bytes) => identifier::write_uuid(bytes, out),
+            Self::Oid(oid) => integer::write(*oid, out),
+            Self::Reg(_, name) => out.extend_from_slice(name.as_bytes()),
+            Self::Jsonb(value) => value.write_text(out),
+            Self::Array(value) => array::write(value, ty, zone, out),
+            Self::Struct(fields) => record::write(fields, ty, zone, out),
+            Self::Map(entries) => map::write(entries, ty, zone, out),
         }
     }
 }
@@ -74,13 +110,24 @@ pub fn write_text(
     out: &mut Vec<u8>,
 ) -> Result<()> {
     match ty {
-        SqlType::Text | SqlType::Varchar(_) => {
+        held_as_text!() => {
             out.extend_from_slice(downcast::<StringArray>(array)?.value(row).as_bytes());
         }
         SqlType::Bytea => string::write_bytea(downcast::<BinaryArray>(array)?.value(row), out),
-        _ => Datum::from_array(array, row, ty)?.write_text(zone, out),
+        _ => Datum::from_array(array, row, ty)?.write_text(ty, zone, out),
     }
     Ok(())
+}
+
+/// The error for reading a value of a pseudo-type.
+pub(crate) fn no_input(ty: &SqlType) -> Error {
+    let message = match ty {
+        SqlType::Pseudo(Pseudo::Record) => {
+            "input of anonymous composite types is not implemented".into()
+        }
+        _ => format!("cannot accept a value of type {}", ty.internal_name()),
+    };
+    Error::new(SqlState::FeatureNotSupported, message)
 }
 
 /// Any prefix of a boolean word will do, if it leaves no doubt.
@@ -107,6 +154,10 @@ pub(crate) fn is_space(byte: u8) -> bool {
 
 pub(crate) fn trim(text: &str) -> &str {
     text.trim_matches(|character| u8::try_from(character).is_ok_and(is_space))
+}
+
+pub(crate) fn trim_start(text: &str) -> &str {
+    text.trim_start_matches(|character| u8::try_from(character).is_ok_and(is_space))
 }
 
 /// The text that `write` appends to a buffer.

@@ -6,7 +6,7 @@ use arrow::array::{Array, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::NullBuffer;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::DataType;
-use frazil_types::{Interval, Numeric, Result, SqlType};
+use frazil_types::{Interval, Numeric, Result, SqlType, canonical, canonical_type};
 
 use crate::Comparison;
 use crate::operand::{Operand, Reader};
@@ -26,6 +26,10 @@ pub(super) fn compare(
         SqlType::Float8 => by_value::<f64>(op, left, right),
         SqlType::Numeric(_) if !same_decimal => by_value::<Numeric>(op, left, right),
         SqlType::Interval => by_value::<Interval>(op, left, right),
+        _ if !same_decimal && canonical_type(ty).is_some() => {
+            let key = |of: &Operand| canonical(&of.array, ty).map(|array| Operand { array, ..*of });
+            by_representation(op, &key(left)?, &key(right)?)
+        }
         _ => by_representation(op, left, right),
     }
 }

@@ -173,11 +173,11 @@ fn iceberg_type(ty: &SqlType) -> Type {
             let (digits, scale) = exact.unwrap_or((WIDE_DIGITS, WIDE_SCALE));
             PrimitiveType::Decimal { precision: digits.into(), scale: scale.unsigned_abs().into() }
         }
-        SqlType::Text | SqlType::Varchar(_) | SqlType::Interval => PrimitiveType::String,
         SqlType::Bytea => PrimitiveType::Binary,
         SqlType::Date => PrimitiveType::Date,
         SqlType::Timestamp => PrimitiveType::Timestamp,
         SqlType::TimestampTz => PrimitiveType::Timestamptz,
+        _ => PrimitiveType::String,
     })
 }
 

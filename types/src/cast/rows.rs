@@ -1,7 +1,11 @@
 //! Runs a conversion that may fail over the rows of a column. NULL stays NULL, and a row that fails
 //! goes to [`Failures`]. The source's null mask is shared unless a row fails.
 
-use arrow::array::{Array, BinaryArray, BooleanBufferBuilder, PrimitiveArray};
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, BinaryArray, BooleanBufferBuilder, PrimitiveArray, StringArray,
+};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::ArrowPrimitiveType;
 
@@ -48,6 +52,15 @@ pub(crate) fn to_bytes(
         offsets.push(to_offset(bytes.len())?);
     }
     Ok(BinaryArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), validity.finish())?)
+}
+
+/// `convert` appends the UTF-8 of a row.
+pub(crate) fn to_strings(
+    source: &dyn Array,
+    failures: &mut Failures,
+    convert: impl FnMut(usize, &mut Vec<u8>) -> Result<()>,
+) -> Result<ArrayRef> {
+    Ok(Arc::new(StringArray::try_from_binary(to_bytes(source, failures, convert)?)?))
 }
 
 struct Validity<'a> {

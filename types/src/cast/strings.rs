@@ -1,46 +1,60 @@
-//! Casts to and from text, which go through a type's text form.
+//! Casts to and from the string types, which go through a type's text form.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, StringArray};
+use arrow::array::{ArrayRef, BooleanArray, StringArray};
 
-use super::rows::to_bytes;
+use super::rows::{to_bytes, to_strings};
+use super::values::to_values;
 use crate::datum::downcast;
-use crate::string::parse_bytea;
-use crate::{ColumnBuilder, Datum, Failures, Result, SqlType, TimeZone, fit_varchar, write_text};
+use crate::string::{NAME_BYTES, fit_char, fit_name, parse_bytea, strip_padding};
+use crate::{Datum, Failures, Result, SqlType, TimeZone, fit_varchar, write_text};
 
+/// The text that becomes a value of the string type `to`.
 pub(super) fn to_text(
     array: &ArrayRef,
     from: &SqlType,
+    to: &SqlType,
     zone: &TimeZone,
     failures: &mut Failures,
 ) -> Result<ArrayRef> {
     match from {
-        SqlType::Text | SqlType::Varchar(_) => Ok(array.clone()),
+        SqlType::Char(_) if !matches!(to, SqlType::Char(_)) => strip_padding(array),
+        crate::sql_type::held_as_text!() => Ok(array.clone()),
         // The one cast that differs from the text form, which is `t` or `f`.
-        SqlType::Bool => {
+        SqlType::Bool if *to != SqlType::Name => {
             let words = downcast::<BooleanArray>(array)?.iter();
             let words = words.map(|value| value.map(|value| if value { "true" } else { "false" }));
             Ok(Arc::new(words.collect::<StringArray>()))
         }
-        _ => text_column(array, failures, |row, out| write_text(array, row, from, zone, out)),
+        _ => to_strings(array, failures, |row, out| write_text(array, row, from, zone, out)),
     }
 }
 
-pub(super) fn to_varchar(
-    array: &ArrayRef,
-    length: u32,
+/// Cuts or pads text to the length of the string type `to`.
+pub(super) fn fit(
+    array: ArrayRef,
+    to: &SqlType,
     explicit: bool,
     failures: &mut Failures,
 ) -> Result<ArrayRef> {
-    let texts = downcast::<StringArray>(array)?;
-    if texts.offsets().lengths().all(|bytes| bytes <= length as usize) {
-        return Ok(array.clone());
+    let texts = downcast::<StringArray>(&array)?;
+    let exceeds = |most: usize| texts.offsets().lengths().any(|bytes| bytes > most);
+    match *to {
+        SqlType::Varchar(Some(length)) if exceeds(length as usize) => {
+            to_strings(&array, failures, |row, out| {
+                fit_varchar(texts.value(row), length, explicit).map(|text| out.extend(text.bytes()))
+            })
+        }
+        SqlType::Char(Some(length)) => to_strings(&array, failures, |row, out| {
+            fit_char(texts.value(row), length, explicit, out)
+        }),
+        SqlType::Name if exceeds(NAME_BYTES) => to_strings(&array, failures, |row, out| {
+            out.extend_from_slice(fit_name(texts.value(row)).as_bytes());
+            Ok(())
+        }),
+        _ => Ok(array),
     }
-    text_column(array, failures, |row, out| {
-        out.extend_from_slice(fit_varchar(texts.value(row), length, explicit)?.as_bytes());
-        Ok(())
-    })
 }
 
 pub(super) fn parse(
@@ -54,21 +68,5 @@ pub(super) fn parse(
         let bytes = to_bytes(array, failures, |row, out| parse_bytea(texts.value(row), out))?;
         return Ok(Arc::new(bytes));
     }
-    let mut column = ColumnBuilder::new(to, texts.len());
-    for (row, text) in texts.iter().enumerate() {
-        let value = text.map_or(Ok(Datum::Null), |text| Datum::parse(text, to, zone));
-        if let Err(error) = value.and_then(|value| column.push(&value)) {
-            failures.fail(row, error)?;
-            column.push(&Datum::Null)?;
-        }
-    }
-    Ok(column.finish())
-}
-
-fn text_column(
-    source: &ArrayRef,
-    failures: &mut Failures,
-    write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>,
-) -> Result<ArrayRef> {
-    Ok(Arc::new(StringArray::try_from_binary(to_bytes(source, failures, write)?)?))
+    to_values(array, to, failures, |row| Datum::parse(texts.value(row), to, zone))
 }

@@ -24,6 +24,25 @@ pub(super) fn read(text: &str, session_zone: &TimeZone) -> Result<Reading> {
     fields.finish(session_zone)
 }
 
+/// Reads a time of day, as microseconds since midnight.
+pub(super) fn read_time(text: &str) -> Result<i64> {
+    let text = text.to_ascii_lowercase();
+    let tokens = tokenize(&text)?;
+    let mut fields = Fields::default();
+    match tokens[..] {
+        [Token::Joined(_), Token::Time(_), ..] | [Token::Joined(_), .., Token::Joined(_)] => {}
+        // With a date in place already, numbers are taken for the time.
+        _ => fields.julian_day = Some(0),
+    }
+    tokens.into_iter().try_for_each(|token| fields.take(token))?;
+    let has_time = fields.time.is_some();
+    match fields.finish(&TimeZone::utc())? {
+        Reading::Finite(moment) if moment.micros > MICROS_PER_DAY => Err(Fault::FieldOverflow),
+        Reading::Finite(moment) if has_time => Ok(moment.micros),
+        _ => Err(Fault::Syntax),
+    }
+}
+
 #[derive(Default)]
 struct Fields<'a> {
     /// With the number of digits it was written in.

@@ -61,6 +61,11 @@ pub fn parse_date(text: &str) -> Result<i32> {
     }
 }
 
+/// Reads a time of day. A date before it and a zone after it are checked and dropped.
+pub fn parse_time(text: &str) -> Result<i64> {
+    decode::read_time(text).map_err(|fault| fault.into_error(&SqlType::Time, text))
+}
+
 /// Reads a timestamp. A zone after it is checked and dropped.
 #[inline]
 pub fn parse_timestamp(text: &str) -> Result<i64> {

@@ -12,8 +12,8 @@ use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::ArrowNativeType;
 use arrow::error::ArrowError;
 use frazil_types::{
-    Column, Datum, Error, Interval, Precision, Result, SqlState, SqlType, TimeZone, fit_varchar,
-    parse_bytea,
+    Column, ColumnBuilder, Datum, Error, Interval, Precision, Result, SqlState, SqlType, TimeZone,
+    fit_varchar, parse_bytea,
 };
 
 use super::scanner::{Kind, Token};
@@ -34,20 +34,29 @@ enum Values {
     Int8(Vec<i64>),
     Float4(Vec<f32>),
     Float8(Vec<f64>),
-    Decimal { values: Vec<i128>, digits: u8, scale: i8 },
+    Decimal {
+        values: Vec<i128>,
+        digits: u8,
+        scale: i8,
+    },
     Numeric(Strings, Option<Precision>),
-    Text { values: Strings, max_chars: u32 },
+    Text {
+        values: Strings,
+        max_chars: u32,
+    },
     Bytea(Strings),
     Date(Vec<i32>),
     Timestamp(Vec<i64>),
     TimestampTz(Vec<i64>, EpochUnit),
     Interval(Vec<[u8; 16]>),
+    /// The types whose values take an allocation or are rare, so are built one by one.
+    Other(Vec<Datum>),
 }
 
 impl ColumnWriter {
     pub fn new(column: &Column, timestamptz_unit: EpochUnit) -> Self {
         let text = |max_chars| Values::Text { values: Strings::new(), max_chars };
-        let values = match column.ty {
+        let values = match &column.ty {
             SqlType::Bool => Values::Bool(Vec::new()),
             SqlType::Int2 => Values::Int2(Vec::new()),
             SqlType::Int4 => Values::Int4(Vec::new()),
@@ -56,15 +65,16 @@ impl ColumnWriter {
             SqlType::Float8 => Values::Float8(Vec::new()),
             SqlType::Numeric(precision) => match precision.and_then(Precision::decimal128) {
                 Some((digits, scale)) => Values::Decimal { values: Vec::new(), digits, scale },
-                None => Values::Numeric(Strings::new(), precision),
+                None => Values::Numeric(Strings::new(), *precision),
             },
             SqlType::Text | SqlType::Varchar(None) => text(u32::MAX),
-            SqlType::Varchar(Some(max_chars)) => text(max_chars),
+            SqlType::Varchar(Some(max_chars)) => text(*max_chars),
             SqlType::Bytea => Values::Bytea(Strings::new()),
             SqlType::Date => Values::Date(Vec::new()),
             SqlType::Timestamp => Values::Timestamp(Vec::new()),
             SqlType::TimestampTz => Values::TimestampTz(Vec::new(), timestamptz_unit),
             SqlType::Interval => Values::Interval(Vec::new()),
+            _ => Values::Other(Vec::new()),
         };
         let nulls = NullBufferBuilder::new(0);
         Self { column: column.clone(), values, nulls, utc: TimeZone::utc() }
@@ -95,6 +105,7 @@ impl ColumnWriter {
                 "false" => false,
                 _ => Datum::parse(text, ty, &self.utc)? == Datum::Bool(true),
             }),
+            Values::Other(values) => values.push(Datum::parse(text, ty, &self.utc)?),
             _ if matches!(token.kind, Kind::Bool | Kind::Nested) => return Err(mismatch(ty)),
             Values::Int2(values) => values.push(number::integer(token, text, ty)?),
             Values::Int4(values) => values.push(number::integer(token, text, ty)?),
@@ -155,6 +166,11 @@ impl ColumnWriter {
                 let (offsets, bytes) = values.finish();
                 return Ok(Arc::new(BinaryArray::try_new(offsets, bytes, nulls)?));
             }
+            Values::Other(values) => {
+                let mut column = ColumnBuilder::new(&self.column.ty, len);
+                values.drain(..).try_for_each(|value| column.push(&value))?;
+                return Ok(column.finish());
+            }
             Values::Int2(values) => take_buffer(values),
             Values::Int4(values) | Values::Date(values) => take_buffer(values),
             Values::Int8(values) | Values::Timestamp(values) | Values::TimestampTz(values, _) => {
@@ -187,6 +203,7 @@ impl Values {
                 values.resize(rows);
             }
             Self::Interval(values) => values.resize(rows, [0; 16]),
+            Self::Other(values) => values.resize(rows, Datum::Null),
         }
     }
 }
