@@ -15,7 +15,7 @@ use std::sync::{Arc, LazyLock};
 
 use frazil_types::{Error, Result, SqlState};
 pub use object::{
-    Check, Format, Formula, Object, ObjectId, ObjectKind, Options, PinnedName, PrimaryKey,
+    Check, Format, Formula, MaterializedView, Object, ObjectId, ObjectKind, Options, PinnedName, PrimaryKey,
     Sequence, SequenceOwner, Sink, Source, SqlFunction, Table, View,
 };
 pub use system_table::SystemTable;

@@ -47,7 +47,7 @@ pub enum ObjectKind {
     View(View),
     Function(SqlFunction),
     Source(Source),
-    MaterializedView(StreamPlan),
+    MaterializedView(MaterializedView),
     Sink(Sink),
     /// A table of the `frazil` schema. Built in, and never stored.
     #[serde(skip)]
@@ -161,6 +161,13 @@ pub struct Format {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MaterializedView {
+    pub plan: StreamPlan,
+    /// As typed, for people to read.
+    pub query: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sink {
     pub plan: StreamPlan,
     pub options: Options,
@@ -225,7 +232,17 @@ impl Object {
 
     pub fn stream_plan(&self) -> Option<&StreamPlan> {
         match &self.kind {
-            ObjectKind::MaterializedView(plan) | ObjectKind::Sink(Sink { plan, .. }) => Some(plan),
+            ObjectKind::MaterializedView(MaterializedView { plan, .. })
+            | ObjectKind::Sink(Sink { plan, .. }) => Some(plan),
+            _ => None,
+        }
+    }
+
+    /// The query of a plain or materialized view, as typed.
+    pub fn query(&self) -> Option<&str> {
+        match &self.kind {
+            ObjectKind::View(View { query, .. })
+            | ObjectKind::MaterializedView(MaterializedView { query, .. }) => Some(query),
             _ => None,
         }
     }

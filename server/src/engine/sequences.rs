@@ -70,6 +70,14 @@ impl Sequences {
         })
     }
 
+    /// The last value given out, if there has been one.
+    pub fn last_value(&self, object: &Object) -> Option<i64> {
+        let ObjectKind::Sequence(sequence) = &object.kind else { return None };
+        let positions = self.0.lock();
+        let progress = &positions.get(&(object.id, sequence.generation))?.progress;
+        progress.is_used.then_some(progress.value)
+    }
+
     fn change(
         &self,
         object: &Object,

@@ -13,7 +13,9 @@ use crate::binder::names::{Name, duplicate_column};
 use crate::binder::rows::Rows;
 use crate::binder::type_name::sql_type;
 use crate::binder::{Binder, refuse};
-use crate::catalog::{Catalog, Object, ObjectKind, Sink, Source, Table, name_taken};
+use crate::catalog::{
+    Catalog, MaterializedView, Object, ObjectKind, Sink, Source, Table, name_taken,
+};
 use crate::definition::Edit;
 use crate::parser::ddl::syntax::{Create, Definition, Elements, Kind, SinkInput};
 use crate::parser::{Locate, syntax_error};
@@ -78,9 +80,12 @@ impl<'a> Binder<'a> {
                     ObjectKind::Source(Source { options: options.clone(), format: format.clone() });
             }
             Definition::MaterializedView { columns, query } => {
-                let rows = self.query(query)?;
-                object.kind =
-                    ObjectKind::MaterializedView(self.stream(&mut object, rows, columns)?);
+                let rows = self.query(&query.tree)?;
+                let plan = self.stream(&mut object, rows, columns)?;
+                object.kind = ObjectKind::MaterializedView(MaterializedView {
+                    plan,
+                    query: query.text.clone(),
+                });
             }
             Definition::Sink { input, options, format } => {
                 let rows = match input {
@@ -105,7 +110,9 @@ impl<'a> Binder<'a> {
                 replacement(catalog, super::of_kind(old, create.kind)?, object)?
             }
             Some(_) => {
-                return self.skip_if(create.if_not_exists, name_taken(&object)).map(|()| Vec::new());
+                return self
+                    .skip_if(create.if_not_exists, name_taken(&object))
+                    .map(|()| Vec::new());
             }
         };
         Ok(before.into_iter().chain([edit]).chain(after).collect())

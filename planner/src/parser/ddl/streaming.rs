@@ -35,7 +35,7 @@ impl Cursor<'_> {
             ("tablespace", "TABLESPACE"),
         ])?;
         self.expect("as")?;
-        let query = self.query()?;
+        let query = self.written(Self::query)?;
         self.accept("emit immediately");
         self.refuse(&[("with no data", "WITH NO DATA")])?;
         self.accept("with data");

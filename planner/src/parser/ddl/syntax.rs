@@ -93,7 +93,7 @@ pub enum Definition {
     View { columns: Vec<Ident>, query: Written<Box<Query>> },
     Function(FunctionDefinition),
     Source { elements: Elements, options: Options, format: Option<Format> },
-    MaterializedView { columns: Vec<Ident>, query: Box<Query> },
+    MaterializedView { columns: Vec<Ident>, query: Written<Box<Query>> },
     Sink { input: SinkInput, options: Options, format: Option<Format> },
 }
 

@@ -9,18 +9,37 @@ use super::Transaction;
 use crate::engine::Shared;
 use crate::engine::request::{CatalogChange, Work, shutting_down};
 
+/// The views and sinks that a commit has created. They load whether or not anyone waits.
+pub struct NewViews {
+    shared: Arc<Shared>,
+    views: Vec<Arc<Object>>,
+}
+
+impl NewViews {
+    pub fn is_empty(&self) -> bool {
+        self.views.is_empty()
+    }
+
+    pub async fn loaded(self) -> Result<()> {
+        for view in &self.views {
+            wait_until_loaded(&self.shared, view).await?;
+        }
+        Ok(())
+    }
+}
+
 impl Transaction {
-    /// Returns once the writes are durable and in every view, and new views have loaded.
-    pub async fn commit(mut self) -> Result<()> {
+    /// Returns once the writes are durable and in every view.
+    pub async fn commit(mut self) -> Result<NewViews> {
         let shared = self.engine.shared.clone();
         let has_writes = self.has_writes();
         let mut writer = match self.turn.take() {
             // An answer such as "UPDATE 0" may rest on a write that is still in flight.
             Some(turn) if !has_writes && turn.has_uncommitted(&shared.snapshot()) => {
                 drop(turn);
-                return self.engine.flush().await;
+                return self.engine.flush().await.map(|()| NewViews { shared, views: Vec::new() });
             }
-            _ if !has_writes => return Ok(()),
+            _ if !has_writes => return Ok(NewViews { shared, views: Vec::new() }),
             Some(turn) => turn,
             None => {
                 let mut writer = self.engine.writer.clone().lock_owned().await;
@@ -34,17 +53,14 @@ impl Transaction {
             CatalogChange::Create { object, .. } => self.catalog.get(object.id).cloned(),
             CatalogChange::Replace { .. } | CatalogChange::Drop(_) => None,
         });
-        let new_views: Vec<_> = created.filter(|object| object.stream_plan().is_some()).collect();
+        let views = created.filter(|object| object.stream_plan().is_some()).collect();
         let commit =
             writer.sequence(self.catalog_changes, self.runs.runs().to_vec(), self.changes)?;
         let committed = shared.mailbox.send(Work::Commit(commit));
         drop((writer, self.snapshot, self.state, self.runs));
         committed.await?;
 
-        for view in new_views {
-            wait_until_loaded(&shared, &view).await?;
-        }
-        Ok(())
+        Ok(NewViews { shared, views })
     }
 }
 
