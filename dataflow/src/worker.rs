@@ -11,15 +11,15 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use frazil_planner::catalog::ObjectId;
-use frazil_types::{ChangeBatch, Epoch};
+use frazil_types::{ChangeBatch, Epoch, Result};
 use timely::dataflow::ProbeHandle;
 
 use crate::context::OpenEpoch;
 use crate::protocol::{Command, Opening, Outcomes, ScanId};
 use crate::render::Dataflow;
 
-pub(crate) struct Worker<'a> {
-    timely: &'a mut timely::worker::Worker,
+pub(crate) struct Worker {
+    timely: timely::worker::Worker,
     open: OpenEpoch,
     dataflows: BTreeMap<ObjectId, Dataflow>,
     /// The scans of each object.
@@ -31,8 +31,8 @@ pub(crate) struct Worker<'a> {
     cached: HashMap<ObjectId, usize>,
 }
 
-impl<'a> Worker<'a> {
-    pub fn new(timely: &'a mut timely::worker::Worker, cache_budget: usize) -> Self {
+impl Worker {
+    pub fn new(timely: timely::worker::Worker, cache_budget: usize) -> Self {
         Self {
             timely,
             open: OpenEpoch::default(),
@@ -45,16 +45,12 @@ impl<'a> Worker<'a> {
     }
 
     /// Serves epochs until the server hangs up.
-    pub fn run(mut self, commands: &Receiver<Command>, outcomes: &Sender<Outcomes>) {
+    pub fn run(mut self, commands: &Receiver<Command>, outcomes: &Sender<Result<Outcomes>>) {
         while let Ok(Command::Open(opening)) = commands.recv() {
             let Some(outcome) = self.run_epoch(&opening, commands) else { break };
-            if outcomes.send(outcome).is_err() {
+            if outcomes.send(Ok(outcome)).is_err() {
                 break;
             }
-        }
-        // Peers may be gone already, so closing the inputs and draining might never end.
-        for dataflow in self.timely.installed_dataflows() {
-            self.timely.drop_dataflow(dataflow);
         }
     }
 
@@ -98,7 +94,7 @@ impl<'a> Worker<'a> {
         for (objects, is_new) in [(&opening.resume, false), (&opening.create, true)] {
             for object in objects {
                 let Some(plan) = object.stream_plan() else { continue };
-                let dataflow = Dataflow::build(self.timely, &self.open, object, plan, is_new);
+                let dataflow = Dataflow::build(&mut self.timely, &self.open, object, plan, is_new);
                 for (index, scan) in dataflow.scans.iter().enumerate() {
                     self.readers
                         .entry(scan.object)

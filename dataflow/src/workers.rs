@@ -1,14 +1,19 @@
 //! The server's handle on the worker threads.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::thread::Thread;
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use frazil_planner::catalog::ObjectId;
 use frazil_types::{ChangeBatch, Error, Result};
-use timely::communication::WorkerGuards;
+use timely::WorkerConfig;
+use timely::communication::{Allocator, AllocatorBuilder};
 use timely::worker::ProgressMode;
 
+use crate::panic_error;
 use crate::protocol::{Command, Opening, Outcomes, ScanId};
 use crate::worker::Worker;
 
@@ -17,9 +22,9 @@ const QUEUED_BATCHES: usize = 4;
 
 pub struct Workers {
     commands: Vec<Sender<Command>>,
-    outcomes: Receiver<Outcomes>,
-    /// After `commands`, since dropping it waits for the threads, which end when those close.
-    threads: WorkerGuards<()>,
+    outcomes: Receiver<Result<Outcomes>>,
+    /// Each ends when its commands close.
+    threads: Vec<Thread>,
     /// What each running view or sink reads.
     inputs: BTreeMap<ObjectId, Vec<ObjectId>>,
     /// Objects that have changed in this epoch, and views that have had input of their own.
@@ -29,19 +34,37 @@ pub struct Workers {
 
 impl Workers {
     /// `cache_memory` is for the caches of all operators together.
-    pub fn start(count: usize, cache_memory: usize) -> Result<Self> {
-        let (commands, inboxes): (Vec<_>, Vec<_>) =
-            (0..count).map(|_| bounded(QUEUED_BATCHES)).unzip();
+    pub fn start(count: usize, cache_memory: usize, stack_bytes: usize) -> Result<Self> {
+        let (peers, _) =
+            timely::CommunicationConfig::Process(count).try_build().map_err(Error::internal)?;
         let (report, outcomes) = bounded(count);
-        let mut config = timely::Config::process(count);
-        // A worker stops stepping once its own part of an epoch is done, so it must hold back
-        // nothing that its peers are waiting to hear.
-        config.worker = config.worker.progress_mode(ProgressMode::Eager);
-        let threads = timely::execute(config, move |timely| {
-            let inbox = &inboxes[timely.index()];
-            Worker::new(timely, cache_memory / count).run(inbox, &report);
-        })
-        .map_err(Error::internal)?;
+        let (mut commands, mut threads) = (Vec::new(), Vec::new());
+        // Timely would start the threads itself, but with too little stack for a deep expression.
+        for (index, peer) in peers.into_iter().enumerate() {
+            let AllocatorBuilder::Process(peer) = peer else {
+                return Err(Error::internal("workers of one process need its allocator"));
+            };
+            let ((send, inbox), report) = (bounded(QUEUED_BATCHES), report.clone());
+            let thread =
+                std::thread::Builder::new().name(format!("worker-{index}")).stack_size(stack_bytes);
+            let thread = thread.spawn(move || {
+                // A worker stops stepping once its own part of an epoch is done, so it must hold
+                // back nothing that its peers are waiting to hear.
+                let config = WorkerConfig::default().progress_mode(ProgressMode::Eager);
+                let timely = timely::worker::Worker::new(
+                    config,
+                    Allocator::Process(peer.build()),
+                    Some(Instant::now()),
+                );
+                let run = || Worker::new(timely, cache_memory / count).run(&inbox, &report);
+                if let Err(panic) = catch_unwind(AssertUnwindSafe(run)) {
+                    // The server may have gone.
+                    let _ = report.send(Err(panic_error(&*panic)));
+                }
+            });
+            threads.push(thread.map_err(Error::internal)?.thread().clone());
+            commands.push(send);
+        }
         Ok(Self {
             commands,
             outcomes,
@@ -82,7 +105,7 @@ impl Workers {
         self.broadcast(|| Command::Seal(stages.clone()))?;
         let mut merged = Outcomes::new();
         for _ in &self.commands {
-            for (view, outcome) in self.outcomes.recv().map_err(|_| worker_lost())? {
+            for (view, outcome) in self.outcomes.recv().map_err(|_| worker_lost())?? {
                 merged.entry(view).or_default().absorb(outcome);
             }
         }
@@ -118,7 +141,7 @@ impl Workers {
 
     fn send(&self, worker: usize, command: Command) -> Result<()> {
         self.commands[worker].send(command).map_err(|_| worker_lost())?;
-        self.threads.guards()[worker].thread().unpark();
+        self.threads[worker].unpark();
         Ok(())
     }
 }
@@ -126,7 +149,7 @@ impl Workers {
 impl Drop for Workers {
     fn drop(&mut self) {
         self.commands.clear();
-        self.threads.guards().iter().for_each(|worker| worker.thread().unpark());
+        self.threads.iter().for_each(Thread::unpark);
     }
 }
 

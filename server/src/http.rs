@@ -70,5 +70,5 @@ fn render(status: &Status) -> Result<String> {
 
 /// The encoder writes a label's value as it is given, so a quoted name must be escaped here.
 fn label(key: &'static str, of: &Health) -> Labels {
-    [(key, of.object.name.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))]
+    [(key, of.name.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))]
 }

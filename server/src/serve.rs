@@ -68,6 +68,14 @@ impl Server {
         };
         // The lock on the directory comes first: a second server is told of that, not of a port.
         let engine = Engine::open(config).await?;
+        let server = Self::listen(engine.clone(), args).await;
+        if server.is_err() {
+            engine.stop().await?;
+        }
+        server
+    }
+
+    async fn listen(engine: Engine, args: &ServeArgs) -> anyhow::Result<Self> {
         let queries = QueryRunner::new(engine.memory().queries(), &args.data_dir.join("spill"))?;
         let (sql, web) = (bind(args.listen).await?, bind(args.http).await?);
         let (sql_address, http_address) = (sql.local_addr()?, web.local_addr()?);

@@ -47,6 +47,12 @@ impl Store {
         StateView::new(self.db.clone())
     }
 
+    /// Ends RocksDB's background work, which would abort a process that exits under it. Sessions
+    /// may still hold snapshots, so the database cannot simply be closed.
+    pub fn stop_compacting(&self) {
+        self.db.cancel_all_background_work(true);
+    }
+
     /// Writes all or nothing, and returns once it is on disk.
     pub fn commit(&self, writes: &WriteSet) -> Result<()> {
         let bytes: usize = writes.runs.iter().map(|run| run.bytes()).sum();

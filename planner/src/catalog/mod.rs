@@ -15,8 +15,8 @@ use std::sync::{Arc, LazyLock};
 
 use frazil_types::{Error, Result, SqlState};
 pub use object::{
-    Check, Format, Formula, MaterializedView, Object, ObjectId, ObjectKind, Options, PinnedName, PrimaryKey,
-    Sequence, SequenceOwner, Sink, Source, SqlFunction, Table, View,
+    Check, Format, Formula, MaterializedView, Object, ObjectId, ObjectKind, Options, PinnedName,
+    PrimaryKey, Sequence, SequenceOwner, Sink, Source, SqlFunction, Table, View,
 };
 pub use system_table::SystemTable;
 
@@ -155,6 +155,18 @@ impl Catalog {
                 || self.get(object.parent).is_some_and(|schema| schema.parent == database)
         };
         BUILT_IN.by_id.values().chain(self.objects().filter(inside))
+    }
+
+    /// Its name among those of the whole server: with its schema and database, unless those are the
+    /// default ones.
+    pub fn unique_name(&self, object: &Object) -> String {
+        let database = self.get(object.parent).and_then(|schema| self.get(schema.parent));
+        match (database.map_or(DEFAULT_DATABASE, |database| &database.name), object.schema.as_str())
+        {
+            (DEFAULT_DATABASE, DEFAULT_SCHEMA) => object.name.clone(),
+            (DEFAULT_DATABASE, schema) => format!("{schema}.{}", object.name),
+            (database, schema) => format!("{database}.{schema}.{}", object.name),
+        }
     }
 
     pub fn database(&self, name: &str) -> Option<&Arc<Object>> {

@@ -22,7 +22,7 @@ use super::records::{self, Counters};
 use super::request::{CatalogChange, Commit, Inbox, Request, Start, Work};
 use super::sources::Sources;
 use super::views::Views;
-use super::{Shared, catch_panic};
+use super::{STACK_BYTES, Shared, catch_panic};
 
 const LONGEST_EPOCH: Duration = Duration::from_secs(1);
 const LONGEST_EPOCH_FOR_A_CLIENT: Duration = Duration::from_millis(20);
@@ -64,7 +64,7 @@ impl EpochLoop {
             }
         }
         Ok(Self {
-            workers: Workers::start(workers, shared.memory.operator_caches())?,
+            workers: Workers::start(workers, shared.memory.operator_caches(), STACK_BYTES)?,
             shared,
             inbox,
             committer,

@@ -109,6 +109,7 @@ impl MemoryBudget {
 pub struct Engine {
     shared: Arc<Shared>,
     writer: Arc<tokio::sync::Mutex<Writer>>,
+    store: Arc<Store>,
     epoch_loop: Arc<Mutex<Option<JoinHandle<()>>>>,
 }
 
@@ -159,12 +160,13 @@ impl Engine {
             sequences,
             next_row_id: counters.next_row_id.into(),
         });
-        let committer = committer::Committer::start(shared.clone(), store, publisher)?;
+        let committer = committer::Committer::start(shared.clone(), store.clone(), publisher)?;
         let epoch_loop = EpochLoop::recover(shared.clone(), inbox, committer, config.workers)?;
         let epoch_loop = spawn("epoch-loop", move || epoch_loop.run())?;
         Ok(Self {
             shared,
             writer: Arc::new(writer.into()),
+            store,
             epoch_loop: Arc::new(Some(epoch_loop).into()),
         })
     }
@@ -224,7 +226,12 @@ impl Engine {
         if let Some(epoch_loop) = { self.epoch_loop.lock().take() } {
             blocking(|| epoch_loop.join().map_err(|panic| panic_error(&*panic))).await?;
         }
-        stopped
+        let store = self.store.clone();
+        blocking(move || {
+            store.stop_compacting();
+            stopped
+        })
+        .await
     }
 }
 

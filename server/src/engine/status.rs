@@ -40,6 +40,7 @@ pub struct Status {
 
 pub struct Health {
     pub object: Arc<Object>,
+    pub name: String,
     /// One of loading, running, failing (it is retrying) and failed (for good).
     pub state: &'static str,
     pub error: Option<String>,
@@ -76,7 +77,12 @@ impl Status {
                     (ViewState::Running, None) => ("running", None),
                     (ViewState::Running, trouble) => ("failing", trouble),
                 };
-                Health { object: object.clone(), state, error }
+                Health {
+                    object: object.clone(),
+                    name: snapshot.catalog.unique_name(object),
+                    state,
+                    error,
+                }
             };
             match object.kind {
                 ObjectKind::Source(_) => {

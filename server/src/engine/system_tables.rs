@@ -29,7 +29,7 @@ pub fn rows(table: SystemTable, snapshot: &Snapshot, troubles: &Troubles) -> Res
         let connector = options
             .and_then(|options| options.get("connector"))
             .map(|name| text(&name.to_lowercase()));
-        [text(&health.object.name)].into_iter().chain(connector).chain([text(health.state)])
+        [text(&health.name)].into_iter().chain(connector).chain([text(health.state)])
     };
 
     let status = || Status::at(snapshot, troubles);
@@ -85,7 +85,10 @@ fn error_logs(table: SystemTable, snapshot: &Snapshot) -> RowSource {
                 types: logged_types(table).into(),
                 layout: Layout::Log,
             };
-            (Datum::Text(owner.name.clone()), RowSource::stored(log, snapshot.state.clone()))
+            (
+                Datum::Text(snapshot.catalog.unique_name(owner)),
+                RowSource::stored(log, snapshot.state.clone()),
+            )
         })
         .collect();
     RowSource::new(move || {
