@@ -38,6 +38,13 @@ pub enum ExprKind<C> {
         left: Box<Expr<C>>,
         right: Box<Expr<C>>,
     },
+    /// `left op ALL (array)`, or else `ANY`.
+    Quantified {
+        all: bool,
+        array: Box<Expr<C>>,
+        left: Box<Expr<C>>,
+        test: Test,
+    },
     IsNull(Box<Expr<C>>),
     Not(Box<Expr<C>>),
     // In the rest, a later operand raises no error for a row that an earlier one has decided.
@@ -70,6 +77,16 @@ pub enum Comparison {
     NotDistinct,
 }
 
+/// What [`ExprKind::Quantified`] asks of its left side and each element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Test {
+    /// The two have one type.
+    Compare(Comparison),
+    /// The two are its arguments. With true, its result is negated.
+    Function(Function, bool),
+}
+
 /// The operands of an `ExprKind`, in the order that they are evaluated, shared or mutable.
 macro_rules! operands {
     ($kind:expr, $iter:ident, $unbox:ident) => {
@@ -80,6 +97,7 @@ macro_rules! operands {
             | ExprKind::Not(arg)
             | ExprKind::Canonical(arg) => vec![arg.$unbox()],
             ExprKind::Compare { left, right, .. } => vec![left.$unbox(), right.$unbox()],
+            ExprKind::Quantified { left, array, .. } => vec![left.$unbox(), array.$unbox()],
             ExprKind::Call { args, .. }
             | ExprKind::And(args)
             | ExprKind::Or(args)
@@ -107,7 +125,8 @@ impl<C> Expr<C> {
     }
 
     pub fn call(function: Function, args: Vec<Self>) -> Self {
-        Self { kind: ExprKind::Call { function, args }, ty: function.returns() }
+        let types: Vec<_> = args.iter().map(|arg| arg.ty.clone()).collect();
+        Self { kind: ExprKind::Call { function, args }, ty: function.result_type(&types) }
     }
 
     pub fn cast(self, ty: SqlType, explicit: bool) -> Self {
@@ -217,6 +236,12 @@ impl<C> Expr<C> {
             ExprKind::Compare { op, left, right } => {
                 ExprKind::Compare { op: *op, left: map(left)?.into(), right: map(right)?.into() }
             }
+            ExprKind::Quantified { all, array, left, test } => ExprKind::Quantified {
+                all: *all,
+                left: map(left)?.into(),
+                array: map(array)?.into(),
+                test: *test,
+            },
             ExprKind::IsNull(arg) => ExprKind::IsNull(map(arg)?.into()),
             ExprKind::Not(arg) => ExprKind::Not(map(arg)?.into()),
             ExprKind::And(args) => ExprKind::And(map_all(args, map)?),
@@ -238,8 +263,11 @@ impl<C> Expr<C> {
     pub fn volatility(&self) -> Volatility {
         let own = match &self.kind {
             ExprKind::Parameter(_) => Volatility::Stable,
-            ExprKind::Call { function, .. } => function.volatility(),
-            ExprKind::Cast { arg, .. } if [&arg.ty, &self.ty].contains(&&SqlType::TimestampTz) => {
+            ExprKind::Call { function, .. }
+            | ExprKind::Quantified { test: Test::Function(function, _), .. } => {
+                function.volatility()
+            }
+            ExprKind::Cast { arg, .. } if is_zoned(&arg.ty) || is_zoned(&self.ty) => {
                 Volatility::Zoned
             }
             _ => Volatility::Immutable,
@@ -250,7 +278,8 @@ impl<C> Expr<C> {
     /// False only if no row can raise an error, so that it is harmless to evaluate on any row.
     pub fn can_fail(&self) -> bool {
         let own = match &self.kind {
-            ExprKind::Call { function, .. } => function.can_fail(),
+            ExprKind::Call { function, .. }
+            | ExprKind::Quantified { test: Test::Function(function, _), .. } => function.can_fail(),
             ExprKind::Cast { arg, .. } => !is_widening(&arg.ty, &self.ty),
             _ => false,
         };
@@ -260,6 +289,15 @@ impl<C> Expr<C> {
 
 fn map_all<T, U>(items: &[T], map: impl FnMut(&T) -> Result<U>) -> Result<Vec<U>> {
     items.iter().map(map).collect()
+}
+
+/// Whether a cast to or from the type may read the time zone.
+fn is_zoned(ty: &SqlType) -> bool {
+    match ty {
+        SqlType::Struct(fields) => fields.iter().any(|field| is_zoned(&field.ty)),
+        SqlType::Map(parts) => parts.iter().any(is_zoned),
+        _ => *ty == SqlType::TimestampTz || ty.element().is_some_and(is_zoned),
+    }
 }
 
 /// Whether every value of one type has a value of the other.

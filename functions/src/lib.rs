@@ -6,20 +6,26 @@
 //!
 //! Start at `expr.rs` and `evaluate/`. To add a function, add a line to a table in `scalar/`;
 //! `scalar/kernel.rs` explains the line. Aggregates, which can take values back, are in
-//! `aggregate/`.
+//! `aggregate/`, and functions that return rows are in `set/`.
 
 mod aggregate;
 mod evaluate;
 mod expr;
 mod introspection;
 mod json;
+mod listing;
 mod operand;
+mod parameter;
+mod polymorphic;
 mod scalar;
+mod set;
 mod signature;
 mod value;
 
 pub use aggregate::{Accumulators, AggregateFunction};
 pub use evaluate::Environment;
-pub use expr::{Comparison, Expr, ExprKind};
+pub use expr::{Comparison, Expr, ExprKind, Test};
 pub use introspection::Introspection;
+pub use listing::{Kind, Listing, signatures};
 pub use scalar::{Function, Volatility};
+pub use set::SetFunction;

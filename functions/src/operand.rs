@@ -7,6 +7,7 @@ use frazil_types::Result;
 
 use crate::value::Input;
 
+#[derive(Clone)]
 pub(crate) struct Operand {
     /// Of one row, if `constant`.
     pub array: ArrayRef,

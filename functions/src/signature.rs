@@ -20,7 +20,7 @@ pub struct Signature<B> {
 
 pub(crate) type Table<B> = &'static [Signature<B>];
 
-/// How one kind of function, scalar or aggregate, is computed.
+/// How one kind of function, scalar, aggregate or set, is computed.
 pub trait Body: Sized + 'static {
     fn registry() -> &'static Registry<Self>;
 }
@@ -53,6 +53,13 @@ impl<B: Body> Overload<B> {
         B::registry().0.get(name).map_or(&[], Vec::as_slice)
     }
 
+    /// Every overload there is, by name.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let mut all: Vec<_> = B::registry().0.values().flatten().copied().collect();
+        all.sort_by_key(Self::name);
+        all.into_iter()
+    }
+
     /// The overload that takes these types, whatever their modifiers.
     pub fn find(name: &str, params: &[SqlType]) -> Option<Self> {
         let params: Vec<_> = params.iter().map(SqlType::base).collect();
@@ -67,8 +74,14 @@ impl<B: Body> Overload<B> {
         self.signature.params
     }
 
+    /// As declared, so perhaps a pseudo-type.
     pub fn returns(&self) -> SqlType {
         self.signature.returns.clone()
+    }
+
+    /// The type of the result for arguments of these types.
+    pub fn result_type(&self, arg_types: &[SqlType]) -> SqlType {
+        crate::polymorphic::resolve(&self.signature.returns, self.params(), arg_types)
     }
 
     pub(crate) fn body(&self) -> &'static B {
@@ -153,6 +166,8 @@ mod tests {
         let count = AggregateFunction::find("count", &[]).unwrap();
         assert_eq!(serde_json::to_string(&count).unwrap(), r#""count()""#);
         assert_round_trips(count);
+
+        assert_round_trips(crate::SetFunction::named("unnest")[0]);
     }
 
     #[test]

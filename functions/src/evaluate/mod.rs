@@ -5,6 +5,7 @@
 
 mod compare;
 mod conditional;
+mod quantified;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,9 @@ use frazil_types::{
     Batch, Datum, Error, Failures, Result, SqlType, TimeZone, canonical, now_micros,
 };
 
+use self::quantified::Quantifier;
 use crate::operand::Operand;
+use crate::parameter::Arguments;
 use crate::scalar::Call;
 use crate::value::Input;
 use crate::{Expr, ExprKind, Function, Introspection, Volatility};
@@ -116,7 +119,7 @@ impl Evaluator<'_> {
                 let value = value.ok_or_else(|| Error::internal("a parameter has no value"))?;
                 Ok(Operand::constant(value.to_array(&expr.ty, 1)?))
             }
-            ExprKind::Call { function, args } => self.call(*function, args, rows),
+            ExprKind::Call { function, args } => self.call(*function, args, &expr.ty, rows),
             ExprKind::Cast { arg, explicit } => {
                 let (value, zone) = (self.evaluate(arg, rows)?, &self.environment.time_zone);
                 self.run(rows, value.constant, |_, failures| {
@@ -127,6 +130,22 @@ impl Evaluator<'_> {
                 let (a, b) = (self.argument(left, rows)?, self.argument(right, rows)?);
                 let array = Arc::new(compare::compare(*op, &left.ty, &a, &b)?);
                 Ok(Operand { array, constant: a.constant && b.constant })
+            }
+            ExprKind::Quantified { all, array, left, test } => {
+                let (value, arrays) = (self.argument(left, rows)?, self.evaluate(array, rows)?);
+                let quantifier = Quantifier {
+                    all: *all,
+                    test: *test,
+                    left_type: &left.ty,
+                    array_type: &array.ty,
+                    environment: self.environment,
+                };
+                self.run(rows, value.constant && arrays.constant, |rows, failures| {
+                    match arrays.constant {
+                        true => quantifier.over_constant(&value, &arrays, rows, failures),
+                        false => quantifier.over_column(&value, &arrays, rows, failures),
+                    }
+                })
             }
             ExprKind::IsNull(arg) => self.map(arg, rows, |array| Ok(Arc::new(is_null(array)?))),
             ExprKind::Not(arg) => {
@@ -160,14 +179,21 @@ impl Evaluator<'_> {
         }
     }
 
-    fn call(&mut self, function: Function, args: &[Expr], rows: &Rows) -> Result<Operand> {
+    fn call(
+        &mut self,
+        function: Function,
+        args: &[Expr],
+        returns: &SqlType,
+        rows: &Rows,
+    ) -> Result<Operand> {
+        let types: Vec<_> = args.iter().map(|arg| arg.ty.clone()).collect();
         let args: Vec<_> =
             args.iter().map(|arg| self.argument(arg, rows)).collect::<Result<_>>()?;
         let constant =
             function.volatility() < Volatility::Volatile && args.iter().all(|arg| arg.constant);
-        let environment = self.environment;
+        let args = Arguments { operands: &args, types: &types, environment: self.environment };
         self.run(rows, constant, |rows, failures| {
-            function.apply(&Call { args: &args, rows, environment }, failures)
+            function.apply(&Call { args, returns, rows }, failures)
         })
     }
 

@@ -5,41 +5,42 @@
 //! "/"(a: f64, b: f64) -> Result<f64> = divide(a, b);
 //! "upper"(text: Text; out) -> Text = upper(text, out);
 //! "now"() -> TimestampTz [Stable, env] = env.now;
+//! "num_nulls"(values: Variadic<Option<Any>>) -> i32 = count_nulls(&values);
 //! ```
 //!
-//! The types are those of `value.rs`. A function is NULL where any argument is, and its body sees
-//! one row. `; out` names an empty `String`, reused between rows, to build a result in. Brackets
-//! give a volatility other than `Immutable`, and a name for the [`Environment`]. A body that can
-//! fail must declare a `Result`, or it will be run on rows that a condition has ruled out.
+//! The types are those of `value/`, and `parameter.rs` has the wrappers. A function is NULL where
+//! any argument is, unless that is an `Option`, and its body sees one row. `; out` names an empty
+//! `String`, reused between rows, to build a result in. Brackets give a volatility other than
+//! `Immutable`, and a name for the `Environment`. A body that can fail must declare a `Result`, or
+//! it will be run on rows that a condition has ruled out.
 
-use arrow::array::{Array, ArrayRef};
-use arrow::buffer::NullBuffer;
-use frazil_types::{Failures, Result};
+use arrow::array::ArrayRef;
+use frazil_types::{Failures, Result, SqlType};
 
-use crate::Environment;
 use crate::operand::Operand;
-use crate::value::{Builder, Output, build_column};
+use crate::parameter::Arguments;
+use crate::value::{Builder, Output, fill_column};
 
 /// The arguments of a function, for some rows.
 pub(crate) struct Call<'a> {
-    pub args: &'a [Operand],
+    pub args: Arguments<'a>,
+    pub returns: &'a SqlType,
     pub rows: usize,
-    pub environment: &'a Environment,
 }
 
 impl Call<'_> {
-    /// Builds the result with `push`, which is not called for a row with a NULL argument.
+    /// Builds the result with `push`, which is not called for a row where any of `strict` is NULL.
     #[inline]
     pub fn map_rows<T: Output>(
         &self,
+        strict: &[&Operand],
         failures: &mut Failures,
         mut push: impl FnMut(usize, &mut T::Builder) -> Result<()>,
     ) -> Result<ArrayRef> {
-        let nullable = self.args.iter().filter(|arg| arg.array.null_count() > 0);
-        let valid = nullable.map(|arg| arg.valid_rows(self.rows)).reduce(|a, b| &a & &b);
-        let nulls = valid.map(NullBuffer::new);
-        build_column::<T>(self.rows, failures, |row, builder| {
-            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+        let valid = strict.iter().map(|arg| arg.valid_rows(self.rows)).reduce(|a, b| &a & &b);
+        let builder = T::typed_builder(self.returns, self.rows);
+        fill_column(builder, self.rows, failures, |row, builder| {
+            if valid.as_ref().is_some_and(|valid| !valid.value(row)) {
                 builder.push_null();
                 return Ok(());
             }
@@ -57,22 +58,20 @@ macro_rules! functions {
     )*) => {
         &[$($crate::signature::Signature {
             names: &[$($name),+],
-            params: &[$(<$input as $crate::value::Input>::TYPE),*],
+            params: &[$(<$input as $crate::parameter::Parameter>::TYPE),*],
             returns: <$output as $crate::value::Output>::TYPE,
             body: $crate::scalar::Scalar {
-                variadic: false,
+                variadic: false $(|| <$input as $crate::parameter::Parameter>::VARIADIC)*,
                 volatility: $crate::scalar::kernel::functions!(@volatility $($volatility)?),
                 can_fail: <$output as $crate::value::Output>::FALLIBLE
-                    $(|| <$input as $crate::value::Input>::FALLIBLE)*,
+                    $(|| <$input as $crate::parameter::Parameter>::FALLIBLE)*,
                 kernel: |call, failures| {
-                    let [$($arg),*] = call.args else {
-                        return Err(frazil_types::Error::internal("wrong number of arguments"));
-                    };
-                    $(let $arg = $crate::operand::Reader::<$input>::new($arg)?;)*
+                    let (_args, strict) = (&mut { call.args }, &mut Vec::new());
+                    $(let $arg = _args.open::<$input>(strict)?;)*
                     $(let mut $out = String::new();)?
-                    $($(let $env = call.environment;)?)?
-                    call.map_rows::<$output>(failures, |_row, builder| {
-                        $(let $arg = $arg.get(_row)?;)*
+                    $($(let $env = call.args.environment;)?)?
+                    call.map_rows::<$output>(strict, failures, |_row, builder| {
+                        $(let $arg = <$input as $crate::parameter::Parameter>::get(&$arg, _row)?;)*
                         $($out.clear(); let $out = &mut $out;)?
                         <$output as $crate::value::Output>::push(builder, $body)
                     })

@@ -2,10 +2,12 @@
 //!
 //! Signatures, results, messages and SQLSTATEs are those of Postgres 18 under collation C.
 
+pub(crate) mod array;
 pub(crate) mod kernel;
 
 mod binary;
 mod calendar;
+mod composite;
 mod concat;
 mod extract;
 mod float;
@@ -34,6 +36,7 @@ pub(crate) use self::interval::{
     divide as divide_interval, finite as finite_interval, out_of_range as interval_out_of_range,
 };
 pub(crate) use self::kernel::Call;
+pub(crate) use self::timestamp::add as add_interval;
 use crate::signature::{Body, Overload, Registry, Table};
 
 /// A scalar function or operator, with its parameter types resolved.
@@ -51,10 +54,10 @@ pub enum Volatility {
 }
 
 pub struct Scalar {
-    variadic: bool,
-    volatility: Volatility,
-    can_fail: bool,
-    kernel: fn(&Call<'_>, &mut Failures) -> Result<ArrayRef>,
+    pub(crate) variadic: bool,
+    pub(crate) volatility: Volatility,
+    pub(crate) can_fail: bool,
+    pub(crate) kernel: fn(&Call<'_>, &mut Failures) -> Result<ArrayRef>,
 }
 
 pub(crate) type Tables = &'static [Table<Scalar>];
@@ -63,7 +66,9 @@ impl Body for Scalar {
     fn registry() -> &'static Registry<Self> {
         static REGISTRY: LazyLock<Registry<Scalar>> = LazyLock::new(|| {
             Registry::new(&[
+                array::TABLES,
                 binary::TABLES,
+                composite::TABLES,
                 concat::TABLES,
                 extract::TABLES,
                 float::TABLES,
@@ -108,7 +113,7 @@ impl Function {
 /// The size of the longest string that a function will build.
 const MAX_STRING_BYTES: usize = 256 << 20;
 
-fn check_length(bytes: usize) -> Result<()> {
+pub(crate) fn check_length(bytes: usize) -> Result<()> {
     if bytes > MAX_STRING_BYTES {
         return Err(Error::new(SqlState::ProgramLimitExceeded, "requested length too large"));
     }
@@ -123,6 +128,6 @@ fn append(out: &mut String, text: &str) -> Result<()> {
 }
 
 #[cold]
-fn invalid_parameter(message: impl Into<String>) -> Error {
+pub(crate) fn invalid_parameter(message: impl Into<String>) -> Error {
     Error::new(SqlState::InvalidParameterValue, message)
 }

@@ -76,7 +76,7 @@ fn days_between(a: i32, b: i32) -> Result<i32> {
 }
 
 #[inline]
-fn add(mut at: i64, span: Interval, zone: Option<&TimeZone>) -> Result<i64> {
+pub(crate) fn add(mut at: i64, span: Interval, zone: Option<&TimeZone>) -> Result<i64> {
     if !is_finite(at) || !span.is_finite() {
         return match infinite_sign(at) + interval::infinite_sign(span) {
             0 => Err(Error::out_of_range(&SqlType::Timestamp)),

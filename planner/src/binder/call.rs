@@ -1,6 +1,6 @@
 //! Calls of functions and operators: those in the signature tables, and the few that take any type.
 
-use frazil_functions::{AggregateFunction, ExprKind, Function};
+use frazil_functions::{AggregateFunction, ExprKind, Function, SetFunction, Test};
 use frazil_types::{Error, Result, SqlState, SqlType};
 use sqlparser::ast::{
     self, DuplicateTreatment, Expr, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
@@ -8,8 +8,8 @@ use sqlparser::ast::{
 };
 
 use super::names::Name;
-use super::operand::{Category, Operand, text};
-use super::overloads::Callee;
+use super::operand::{Operand, null, text};
+use super::overloads::{Callee, STRING_CATEGORY};
 use super::type_name::builtin_type;
 use super::{Binder, foreign_syntax, missing, refuse};
 
@@ -130,7 +130,7 @@ impl<'a> Binder<'a> {
             ("coalesce" | "greatest" | "least" | "nullif", _) => {
                 Err(syntax_error(format!("wrong number of arguments for {}", name.to_uppercase())))
             }
-            (_, count) if count > MAX_ARGUMENTS => {
+            (_, count) if count > MAX_ARGUMENTS && !matches!(name, "array" | "row") => {
                 let message =
                     format!("cannot pass more than {MAX_ARGUMENTS} arguments to a function");
                 Err(Error::new(SqlState::TooManyArguments, message))
@@ -142,25 +142,14 @@ impl<'a> Binder<'a> {
             ("current_database" | "current_catalog", 0) => Ok(text(&self.database()?.name)),
             ("current_schema", 0) => {
                 let schema = self.context.catalog.current_schema(self.context.namespace);
-                Ok(schema.map_or_else(
-                    || super::operand::null(&SqlType::Text),
-                    |schema| text(&schema.name),
-                ))
+                Ok(schema.map_or_else(|| null(&SqlType::Text), |schema| text(&schema.name)))
             }
             ("current_timestamp", 0) => self.call("now", args),
             ("current_timestamp" | "localtimestamp", 1) => {
                 Err(Error::unsupported(format_args!("a precision on {}", name.to_uppercase())))
             }
-            ("row", _) => Err(Error::unsupported("a row constructor")),
-            ("generate_series" | "tumble", _) => {
+            _ if name == "tumble" || !SetFunction::named(name).is_empty() => {
                 Err(Error::unsupported(format_args!("{name} outside FROM")))
-            }
-            ("concat" | "concat_ws", _) => {
-                let values = args.split_off(usize::from(name == "concat_ws").min(args.len()));
-                for value in values {
-                    args.push(self.printed(value)?.into());
-                }
-                self.overloaded(Callee::Function(name), name, args)
             }
             (_, count) if Function::named(name).is_empty() => match builtin_type(name) {
                 Some(ty) if count == 1 => self.cast(args.remove(0), &ty),
@@ -199,20 +188,55 @@ impl<'a> Binder<'a> {
         Ok(Scalar::call(overloads[chosen], args))
     }
 
-    /// A value as a client would see it. Only for a boolean does that differ from its cast to text.
-    fn printed(&mut self, value: Operand) -> Result<Scalar> {
-        let is_boolean = value.ty() == Some(&SqlType::Bool);
-        let cast = self.cast(value, &SqlType::Text)?;
-        match is_boolean {
-            true => self.call("left", vec![cast.into(), super::literal::number("1")?.into()]),
-            false => Ok(cast),
-        }
+    /// Calls a function that returns a set.
+    pub(super) fn set_call(
+        &mut self,
+        name: &str,
+        args: Vec<Operand>,
+    ) -> Result<(SetFunction, Vec<Scalar>)> {
+        let overloads = SetFunction::named(name);
+        let signatures = overloads.iter().map(|function| (function.params(), function.variadic()));
+        let (chosen, args) = self.choose_overload(Callee::Function(name), signatures, args)?;
+        Ok((overloads[chosen], args))
+    }
+
+    /// `left op ANY (array)` or `ALL`, for an operator other than a comparison.
+    pub(super) fn quantified_operator(
+        &mut self,
+        symbol: &str,
+        all: bool,
+        left: Operand,
+        array: Operand,
+    ) -> Result<Scalar> {
+        let wrong = |what| {
+            Error::new(SqlState::WrongObjectType, format!("op ANY/ALL (array) requires {what}"))
+        };
+        let element = match array.ty() {
+            Some(ty) => null(ty.element().ok_or_else(|| wrong("array on right side"))?).into(),
+            None => Operand::Null,
+        };
+        let (negated, call) = match self.operator(symbol, vec![left, element])? {
+            Scalar { kind: ExprKind::Not(call), .. } => (true, *call),
+            call => (false, call),
+        };
+        let (ExprKind::Call { function, args }, SqlType::Bool) = (call.kind, call.ty) else {
+            return Err(wrong("operator to yield boolean"));
+        };
+        let [left, element] = args.try_into().map_err(|_| Error::internal("a unary test"))?;
+        let array = self.coerce(array, &SqlType::array_of(element.ty))?;
+        let test = Test::Function(function, negated);
+        let kind = ExprKind::Quantified { all, array: array.into(), left: left.into(), test };
+        Ok(Scalar { kind, ty: SqlType::Bool })
     }
 }
 
-/// `||` joins a string to a value of any type, and an unknown is a string unless it meets bytes.
+/// `||` joins a string to a value of any type but an array. An unknown is a string, unless it meets
+/// a type that has a `||` of its own.
 fn joins_as_text(args: &[Operand]) -> bool {
-    let categories = || args.iter().map(|arg| arg.ty().map(Category::of));
-    let has = |category| categories().any(|own| own == category);
-    args.len() == 2 && (has(Some(Category::String)) || has(None) && !has(Some(Category::Bytes)))
+    let has = |test: fn(&SqlType) -> bool| args.iter().filter_map(Operand::ty).any(test);
+    let has_unknown = args.iter().any(|arg| arg.ty().is_none());
+    args.len() == 2
+        && !has(|ty| ty.element().is_some())
+        && (has(|ty| ty.category() == STRING_CATEGORY)
+            || has_unknown && !has(|ty| matches!(ty, SqlType::Bytea | SqlType::Jsonb)))
 }

@@ -1,12 +1,16 @@
 //! Chooses among the signatures of a function or an operator, as chapter 10 of the Postgres manual
 //! describes. Each step keeps the best candidates by one measure, until one is left.
 
-use frazil_types::cast::Coercion;
+mod polymorphic;
+
 use frazil_types::{Error, Result, SqlState, SqlType};
 
+use self::polymorphic::{Binding, Pair};
 use super::Binder;
-use super::operand::{Category, Operand, can_cast, is_preferred};
+use super::operand::Operand;
 use crate::relation::Scalar;
+
+pub(super) const STRING_CATEGORY: char = 'S';
 
 /// The parameters of one overload, and whether the last repeats.
 pub(super) type Signature<'s> = (&'s [SqlType], bool);
@@ -23,8 +27,19 @@ struct Candidate<'s> {
     params: &'s [SqlType],
 }
 
-impl Candidate<'_> {
-    fn param(&self, position: usize) -> &SqlType {
+impl<'s> Candidate<'s> {
+    fn pairs<'t>(self, args: &'t [Option<SqlType>]) -> impl Iterator<Item = Pair<'t>> + Clone
+    where
+        's: 't,
+    {
+        args.iter().enumerate().map(move |(at, arg)| (self.param(at), arg.as_ref()))
+    }
+
+    fn takes(self, args: &[Option<SqlType>]) -> bool {
+        Binding::of(self.pairs(args)).is_some()
+    }
+
+    fn param(&self, position: usize) -> &'s SqlType {
         &self.params[position.min(self.params.len() - 1)]
     }
 }
@@ -72,14 +87,14 @@ impl Binder<'_> {
         signatures: impl Iterator<Item = Signature<'s>>,
         args: Vec<Operand>,
     ) -> Result<(usize, Vec<Scalar>)> {
-        let takes_all = |(params, variadic): Signature| {
-            (params.len() == args.len() || variadic && (1..args.len()).contains(&params.len()))
-                && (params.iter().chain(params.last().into_iter().cycle()).zip(&args))
-                    .all(|(param, arg)| arg.fits(param, Coercion::Implicit))
+        let counts = |(params, variadic): Signature| {
+            params.len() == args.len() || variadic && (1..args.len()).contains(&params.len())
         };
-        let candidates = signatures.enumerate().filter(|(_, signature)| takes_all(*signature));
+        let given: Vec<_> = args.iter().map(|arg| arg.ty().cloned()).collect();
+        let candidates = signatures.enumerate().filter(|(_, signature)| counts(*signature));
+        let candidates = candidates.map(|(index, (params, _))| Candidate { index, params });
         let mut candidates: Vec<_> =
-            candidates.map(|(index, (params, _))| Candidate { index, params }).collect();
+            candidates.filter(|candidate| candidate.takes(&given)).collect();
         let types: Vec<_> = args.iter().map(|arg| arg.ty().map(SqlType::base)).collect();
         narrow(&mut candidates, &types, matches!(callee, Callee::Operator(_)));
 
@@ -88,7 +103,14 @@ impl Binder<'_> {
             [chosen] => *chosen,
             _ => return Err(callee.ambiguous(&args)),
         };
-        let args = args.into_iter().enumerate().map(|(at, arg)| self.coerce(arg, chosen.param(at)));
+        let binding = Binding::of(chosen.pairs(&given)).unwrap_or_default();
+        let args = args.into_iter().zip(chosen.pairs(&given)).map(|(arg, pair)| {
+            let ty = binding.target(pair).ok_or_else(|| {
+                let message = "could not determine polymorphic type because input has type unknown";
+                Error::new(SqlState::DatatypeMismatch, message)
+            })?;
+            self.coerce(arg, &ty)
+        });
         Ok((chosen.index, args.collect::<Result<_>>()?))
     }
 }
@@ -104,7 +126,7 @@ fn narrow(candidates: &mut Vec<Candidate>, args: &[Option<SqlType>], is_operator
     });
     keep_best(candidates, |candidate| {
         let suits = |param: &SqlType, ty: &SqlType| {
-            param == ty || is_preferred(param) && Category::of(param) == Category::of(ty)
+            param == ty || param.is_preferred() && param.category() == ty.category()
         };
         known().filter(|(at, ty)| suits(candidate.param(*at), ty)).count()
     });
@@ -115,7 +137,7 @@ fn narrow(candidates: &mut Vec<Candidate>, args: &[Option<SqlType>], is_operator
         keep_best(candidates, |candidate| {
             guesses.iter().all(|&(at, (category, preferred))| {
                 let param = candidate.param(at);
-                Category::of(param) == category && (is_preferred(param) || !preferred)
+                param.category() == category && (param.is_preferred() || !preferred)
             })
         });
     }
@@ -124,21 +146,20 @@ fn narrow(candidates: &mut Vec<Candidate>, args: &[Option<SqlType>], is_operator
     if let Some((_, first)) = known().next()
         && known().all(|(_, ty)| ty == first)
     {
-        keep_best(candidates, |candidate| {
-            unknown().all(|at| can_cast(first, candidate.param(at), Coercion::Implicit))
-        });
+        let alike = vec![Some(first.clone()); args.len()];
+        keep_best(candidates, |candidate| candidate.takes(&alike));
     }
 }
 
 /// The category for an unknown argument, and whether some candidate takes its preferred type. A
 /// string wins, since the literal looks like one. Otherwise the candidates must agree.
-fn guess(candidates: &[Candidate], position: usize) -> Option<(Category, bool)> {
+fn guess(candidates: &[Candidate], position: usize) -> Option<(char, bool)> {
     let params = || candidates.iter().map(|candidate| candidate.param(position));
-    let categories = || params().map(Category::of);
-    let category = categories().find(|category| *category == Category::String).or_else(|| {
+    let categories = || params().map(SqlType::category);
+    let category = categories().find(|category| *category == STRING_CATEGORY).or_else(|| {
         categories().next().filter(|first| categories().all(|category| category == *first))
     })?;
-    Some((category, params().any(|param| Category::of(param) == category && is_preferred(param))))
+    Some((category, params().any(|param| param.category() == category && param.is_preferred())))
 }
 
 fn keep_best<S: Ord>(candidates: &mut Vec<Candidate>, score: impl Fn(&Candidate) -> S) {

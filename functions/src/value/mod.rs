@@ -3,6 +3,12 @@
 //! Tables of functions name their parameters and results by the types here. Where one Rust type
 //! serves several SQL types, a marker such as [`Timestamp`] tells them apart.
 
+macro_rules! markers {
+    ($($name:ident),*) => { $(pub(crate) struct $name;)* };
+}
+
+mod generic;
+
 use std::cmp::Ordering;
 use std::sync::Arc;
 
@@ -13,16 +19,16 @@ use arrow::array::{
 };
 use arrow::datatypes::{
     BinaryType, ByteArrayType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type,
-    Int64Type, TimestampMicrosecondType, Utf8Type,
+    Int64Type, Time64MicrosecondType, TimestampMicrosecondType, UInt32Type, Utf8Type,
 };
 use arrow::error::ArrowError;
 use frazil_types::{Error, Failures, Interval, Numeric, Result, SqlType};
 
-pub(crate) struct Text;
-pub(crate) struct Bytea;
-pub(crate) struct Date;
-pub(crate) struct Timestamp;
-pub(crate) struct TimestampTz;
+pub(crate) use self::generic::*;
+pub(crate) use crate::parameter::{Printed, Typed, Variadic};
+
+markers!(Bytea, Date, Time, Timestamp, TimestampTz, Oid);
+markers!(Text, Char, Name, InternalChar, JsonText, JsonPath, Void);
 
 /// A type of parameter.
 pub(crate) trait Input: 'static {
@@ -46,6 +52,11 @@ pub(crate) trait Output {
     type Value<'a>;
 
     fn builder(rows: usize) -> Self::Builder;
+
+    /// For a pseudo-type, which cannot be built until a call says what it stands for.
+    fn typed_builder(_ty: &SqlType, rows: usize) -> Self::Builder {
+        Self::builder(rows)
+    }
 
     /// Appends one row, or nothing if it gives an error.
     fn push(builder: &mut Self::Builder, value: Self::Value<'_>) -> Result<()>;
@@ -125,7 +136,9 @@ primitives! {
     i64: Int8, Int64Type, i64;
     f32: Float4, Float32Type, f32;
     f64: Float8, Float64Type, f64;
+    Oid: Oid, UInt32Type, u32;
     Date: Date, Date32Type, i32;
+    Time: Time, Time64MicrosecondType, i64;
     Timestamp: Timestamp, TimestampMicrosecondType, i64;
     TimestampTz: TimestampTz, TimestampMicrosecondType, i64;
 }
@@ -152,14 +165,16 @@ fixed_width_builders!(
     PrimitiveBuilder<Int64Type>,
     PrimitiveBuilder<Float32Type>,
     PrimitiveBuilder<Float64Type>,
+    PrimitiveBuilder<UInt32Type>,
     PrimitiveBuilder<Date32Type>,
+    PrimitiveBuilder<Time64MicrosecondType>,
     PrimitiveBuilder<TimestampMicrosecondType>
 );
 
 macro_rules! inputs {
-    ($($name:ty: $sql:ident, |$cell:ident: $array:ty| -> $value:ty $read:block)*) => {$(
+    ($($name:ty: $sql:expr, |$cell:ident: $array:ty| -> $value:ty $read:block)*) => {$(
         impl Input for $name {
-            const TYPE: SqlType = SqlType::$sql;
+            const TYPE: SqlType = $sql;
             type Column<'a> = &'a $array;
             type Value<'a> = $value;
 
@@ -177,10 +192,11 @@ macro_rules! inputs {
 }
 
 inputs! {
-    bool: Bool, |cell: BooleanArray| -> bool { Ok(cell) }
-    Text: Text, |cell: StringArray| -> &'a str { Ok(cell) }
-    Bytea: Bytea, |cell: BinaryArray| -> &'a [u8] { Ok(cell) }
-    Interval: Interval, |cell: FixedSizeBinaryArray| -> Interval { Interval::from_bytes(cell) }
+    bool: SqlType::Bool, |cell: BooleanArray| -> bool { Ok(cell) }
+    Bytea: SqlType::Bytea, |cell: BinaryArray| -> &'a [u8] { Ok(cell) }
+    Interval: SqlType::Interval, |cell: FixedSizeBinaryArray| -> Interval {
+        Interval::from_bytes(cell)
+    }
 }
 
 /// A `text` argument that is parsed before use, and so only once if it is constant.
@@ -322,14 +338,32 @@ macro_rules! outputs {
 outputs! {
     bool: SqlType::Bool, BooleanBuilder = BooleanBuilder::with_capacity,
         |column, value: bool| column.append_value(value);
-    Text: SqlType::Text, BytesBuilder<Utf8Type> = BytesBuilder::new,
-        |column, value: &'a str| column.push(value);
     Bytea: SqlType::Bytea, BytesBuilder<BinaryType> = BytesBuilder::new,
         |column, value: &'a [u8]| column.push(value);
     Numeric: SqlType::NUMERIC, NumericBuilder = NumericBuilder::new,
         |column, value: Numeric| column.push(&value);
     Interval: SqlType::Interval, FixedSizeBinaryBuilder = interval_builder,
         |column, value: Interval| column.append_value(value.to_bytes())?;
+}
+
+macro_rules! strings {
+    ($($name:ty: $sql:expr),*) => {
+        inputs! { $($name: $sql, |cell: StringArray| -> &'a str { Ok(cell) })* }
+        outputs! {$(
+            $name: $sql, BytesBuilder<Utf8Type> = BytesBuilder::new,
+                |column, value: &'a str| column.push(value);
+        )*}
+    };
+}
+
+strings! {
+    Text: SqlType::Text,
+    Char: SqlType::Char(None),
+    Name: SqlType::Name,
+    InternalChar: SqlType::InternalChar,
+    JsonText: SqlType::Json,
+    JsonPath: SqlType::JsonPath,
+    Void: SqlType::Void
 }
 
 fn interval_builder(rows: usize) -> FixedSizeBinaryBuilder {
@@ -344,6 +378,10 @@ impl<T: Output> Output for Option<T> {
 
     fn builder(rows: usize) -> Self::Builder {
         T::builder(rows)
+    }
+
+    fn typed_builder(ty: &SqlType, rows: usize) -> Self::Builder {
+        T::typed_builder(ty, rows)
     }
 
     #[inline]
@@ -366,6 +404,10 @@ impl<T: Output> Output for Result<T> {
         T::builder(rows)
     }
 
+    fn typed_builder(ty: &SqlType, rows: usize) -> Self::Builder {
+        T::typed_builder(ty, rows)
+    }
+
     #[inline]
     fn push(builder: &mut Self::Builder, value: Self::Value<'_>) -> Result<()> {
         T::push(builder, value?)
@@ -377,9 +419,18 @@ impl<T: Output> Output for Result<T> {
 pub(crate) fn build_column<T: Output>(
     rows: usize,
     failures: &mut Failures,
-    mut push: impl FnMut(usize, &mut T::Builder) -> Result<()>,
+    push: impl FnMut(usize, &mut T::Builder) -> Result<()>,
 ) -> Result<ArrayRef> {
-    let mut builder = T::builder(rows);
+    fill_column(T::builder(rows), rows, failures, push)
+}
+
+#[inline]
+pub(crate) fn fill_column<B: Builder>(
+    mut builder: B,
+    rows: usize,
+    failures: &mut Failures,
+    mut push: impl FnMut(usize, &mut B) -> Result<()>,
+) -> Result<ArrayRef> {
     for row in 0..rows {
         if let Err(error) = push(row, &mut builder) {
             failures.fail(row, error)?;
