@@ -17,6 +17,15 @@ pub struct ScanId {
     pub index: usize,
 }
 
+/// Limits, in bytes.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    /// For the caches of all operators together.
+    pub caches: usize,
+    /// For one view's changes in one epoch, which are held until it commits. Past this, it fails.
+    pub epoch_output: usize,
+}
+
 /// The start of an epoch.
 pub struct Opening {
     pub epoch: Epoch,

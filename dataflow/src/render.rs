@@ -14,8 +14,8 @@ use timely::dataflow::{InputHandle, ProbeHandle, Scope};
 use crate::context::{OpenEpoch, Place, ViewContext};
 use crate::exchange::{KeyColumns, Parcel};
 use crate::host::{Input, Stream, host};
-use crate::layout;
 use crate::operators::{Aggregate, Filter, Join, Materialize, Operator, Project, Side, Values};
+use crate::{Memory, layout};
 
 type Handle = InputHandle<Epoch, CapacityContainerBuilder<Parcel>>;
 
@@ -53,6 +53,7 @@ impl Dataflow {
         object: &Object,
         plan: &StreamPlan,
         is_new: bool,
+        memory: Memory,
     ) -> Self {
         let place = Place { worker: worker.index(), workers: worker.peers() };
         let zone: Result<_> = TimeZone::parse(&plan.time_zone);
@@ -61,7 +62,7 @@ impl Dataflow {
         // A zone that this release no longer knows fails the view, and not the worker.
         context.attempt(|_| zone);
 
-        let result = Materialize::new(layout::rows(object), &plan.root);
+        let result = Materialize::new(layout::rows(object), &plan.root, memory.epoch_output);
         let result_key = result.key();
         let mut dataflow = Self {
             context,

@@ -15,7 +15,7 @@ use frazil_types::{ChangeBatch, Epoch, Result};
 use timely::dataflow::ProbeHandle;
 
 use crate::context::OpenEpoch;
-use crate::protocol::{Command, Opening, Outcomes, ScanId};
+use crate::protocol::{Command, Memory, Opening, Outcomes, ScanId};
 use crate::render::Dataflow;
 
 pub(crate) struct Worker {
@@ -26,20 +26,20 @@ pub(crate) struct Worker {
     readers: HashMap<ObjectId, Vec<ScanId>>,
     /// Dataflows that were stopped in this epoch, and hold their memory until they have drained.
     ending: Vec<ProbeHandle<Epoch>>,
-    cache_budget: usize,
+    memory: Memory,
     /// The size of each view's caches when it last finished an epoch.
     cached: HashMap<ObjectId, usize>,
 }
 
 impl Worker {
-    pub fn new(timely: timely::worker::Worker, cache_budget: usize) -> Self {
+    pub fn new(timely: timely::worker::Worker, memory: Memory) -> Self {
         Self {
             timely,
             open: OpenEpoch::default(),
             dataflows: BTreeMap::new(),
             readers: HashMap::new(),
             ending: Vec::new(),
-            cache_budget,
+            memory,
             cached: HashMap::new(),
         }
     }
@@ -94,7 +94,14 @@ impl Worker {
         for (objects, is_new) in [(&opening.resume, false), (&opening.create, true)] {
             for object in objects {
                 let Some(plan) = object.stream_plan() else { continue };
-                let dataflow = Dataflow::build(&mut self.timely, &self.open, object, plan, is_new);
+                let dataflow = Dataflow::build(
+                    &mut self.timely,
+                    &self.open,
+                    object,
+                    plan,
+                    is_new,
+                    self.memory,
+                );
                 for (index, scan) in dataflow.scans.iter().enumerate() {
                     self.readers
                         .entry(scan.object)
@@ -151,7 +158,7 @@ impl Worker {
 
     /// Empties the largest caches until the rest fit. Between epochs nothing in them is dirty.
     fn evict(&mut self) {
-        while self.cached.values().sum::<usize>() > self.cache_budget {
+        while self.cached.values().sum::<usize>() > self.memory.caches {
             let Some((view, size)) = self.cached.iter_mut().max_by_key(|(_, size)| **size) else {
                 return;
             };

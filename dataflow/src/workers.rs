@@ -14,7 +14,7 @@ use timely::communication::{Allocator, AllocatorBuilder};
 use timely::worker::ProgressMode;
 
 use crate::panic_error;
-use crate::protocol::{Command, Opening, Outcomes, ScanId};
+use crate::protocol::{Command, Memory, Opening, Outcomes, ScanId};
 use crate::worker::Worker;
 
 /// Batches that may wait for each worker. When they are full, feeding blocks.
@@ -33,8 +33,9 @@ pub struct Workers {
 }
 
 impl Workers {
-    /// `cache_memory` is for the caches of all operators together.
-    pub fn start(count: usize, cache_memory: usize, stack_bytes: usize) -> Result<Self> {
+    pub fn start(count: usize, memory: Memory, stack_bytes: usize) -> Result<Self> {
+        let share =
+            Memory { caches: memory.caches / count, epoch_output: memory.epoch_output / count };
         let (peers, _) =
             timely::CommunicationConfig::Process(count).try_build().map_err(Error::internal)?;
         let (report, outcomes) = bounded(count);
@@ -56,7 +57,7 @@ impl Workers {
                     Allocator::Process(peer.build()),
                     Some(Instant::now()),
                 );
-                let run = || Worker::new(timely, cache_memory / count).run(&inbox, &report);
+                let run = || Worker::new(timely, share).run(&inbox, &report);
                 if let Err(panic) = catch_unwind(AssertUnwindSafe(run)) {
                     // The server may have gone.
                     let _ = report.send(Err(panic_error(&*panic)));

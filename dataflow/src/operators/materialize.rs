@@ -7,7 +7,7 @@ use arrow::array::BooleanArray;
 use foldhash::{HashMap, HashMapExt};
 use frazil_planner::stream::StreamNode;
 use frazil_storage::{Layout, Log, RunBuilder, StoredRelation, encode_rows};
-use frazil_types::{Batch, ChangeBatch, Result};
+use frazil_types::{Batch, ChangeBatch, Error, Result, SqlState};
 
 use super::{Finish, Operator};
 use crate::context::Context;
@@ -18,13 +18,15 @@ pub(crate) struct Materialize {
     /// Columns on which the changes to one stored key agree. `None` if they need not meet.
     meet_on: Option<Vec<usize>>,
     changes: Vec<ChangeBatch>,
+    bytes: usize,
+    most_bytes: usize,
 }
 
 impl Materialize {
-    pub fn new(relation: StoredRelation, input: &StreamNode) -> Self {
+    pub fn new(relation: StoredRelation, input: &StreamNode, most_bytes: usize) -> Self {
         let all_columns = || (0..input.types.len()).collect();
         let meet_on = (!input.append_only).then(|| input.key.clone().unwrap_or_else(all_columns));
-        Self { relation, meet_on, changes: Vec::new() }
+        Self { relation, meet_on, changes: Vec::new(), bytes: 0, most_bytes }
     }
 
     pub fn key(&self) -> Option<KeyColumns> {
@@ -33,6 +35,7 @@ impl Materialize {
 
     /// This worker's share of the changes of the epoch that has just finished.
     pub fn take_changes(&mut self) -> Vec<ChangeBatch> {
+        self.bytes = 0;
         std::mem::take(&mut self.changes)
     }
 }
@@ -49,6 +52,20 @@ impl Operator for Materialize {
         _: &mut Context,
         _: &mut Vec<ChangeBatch>,
     ) -> Result<()> {
+        for column in changes.to_weighted().columns() {
+            self.bytes += column.to_data().get_slice_memory_size()?;
+        }
+        // Running out of memory would end the server, and do so again at each restart.
+        if self.bytes > self.most_bytes {
+            self.changes.clear();
+            return Err(Error::new(
+                SqlState::OutOfMemory,
+                "the changes of one epoch do not fit in memory",
+            )
+            .with_detail(
+                "A join may be multiplying its input. Narrow it, or raise --memory-limit.",
+            ));
+        }
         self.changes.push(changes);
         Ok(())
     }

@@ -64,7 +64,7 @@ impl EpochLoop {
             }
         }
         Ok(Self {
-            workers: Workers::start(workers, shared.memory.operator_caches(), STACK_BYTES)?,
+            workers: Workers::start(workers, shared.memory.dataflows(), STACK_BYTES)?,
             shared,
             inbox,
             committer,

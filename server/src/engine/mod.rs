@@ -39,7 +39,7 @@ use std::sync::atomic::AtomicI64;
 use std::thread::JoinHandle;
 
 use bytesize::ByteSize;
-use frazil_dataflow::panic_error;
+use frazil_dataflow::{Memory, panic_error};
 use frazil_lakehouse::BuiltinCatalog;
 use frazil_planner::catalog::{Catalog, Object, ObjectId};
 use frazil_storage::Store;
@@ -92,8 +92,10 @@ impl MemoryBudget {
             .with_hint("Write in several transactions, or raise --memory-limit: this limit is an eighth of it."))
     }
 
-    fn operator_caches(self) -> usize {
-        self.0 / 4
+    fn dataflows(self) -> Memory {
+        // To exceed this fails a view for good, so a small limit must not make that likely.
+        const LEAST_OUTPUT: usize = 256 << 20;
+        Memory { caches: self.0 / 4, epoch_output: (self.0 / 4).max(LEAST_OUTPUT) }
     }
 
     fn rocksdb(self) -> usize {

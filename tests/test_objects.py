@@ -1,0 +1,124 @@
+"""Objects across sessions and restarts: databases, sequences, and DDL beside live views."""
+
+import psycopg
+import pytest
+from psycopg import errors
+
+
+def connect_to(frazil, database: str):
+    return psycopg.connect(frazil.url, dbname=database, autocommit=True)
+
+
+def test_databases_have_their_own_names(frazil):
+    frazil.execute("CREATE TABLE t (a int); INSERT INTO t VALUES (1)")
+    frazil.execute("CREATE DATABASE shop")
+    with connect_to(frazil, "shop") as shop:
+        shop.execute("CREATE TABLE t (b text); INSERT INTO t VALUES ('x')")
+        shop.execute("CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM shop.public.t")
+        with pytest.raises(errors.FeatureNotSupported, match="cross-database"):
+            shop.execute("SELECT * FROM dev.public.t")
+        with pytest.raises(errors.ObjectInUse):
+            shop.execute("DROP DATABASE shop")
+    frazil.restart()
+    with connect_to(frazil, "shop") as shop:
+        assert shop.execute("SELECT current_database(), * FROM t, v").fetchall() == [
+            ("shop", "x", 1)
+        ]
+    assert frazil.rows("SELECT * FROM t") == [(1,)]
+    assert frazil.rows("SELECT name FROM frazil.views") == [("shop.public.v",)]
+
+    frazil.execute("DROP DATABASE shop")
+    assert frazil.rows("SELECT name FROM frazil.views") == []
+    with pytest.raises(psycopg.OperationalError, match='database "shop" does not exist'):
+        connect_to(frazil, "shop")
+
+
+def test_definitions_survive_a_kill(frazil):
+    frazil.execute("""
+        CREATE SCHEMA app;
+        CREATE TABLE app.items (id serial PRIMARY KEY, price numeric CHECK (price > 0));
+        CREATE FUNCTION doubled(x numeric) RETURNS numeric LANGUAGE sql RETURN x * 2;
+        CREATE VIEW dear AS SELECT id, doubled(price) AS price FROM app.items WHERE price > 5;
+        CREATE MATERIALIZED VIEW total AS SELECT sum(price) FROM dear;
+        INSERT INTO app.items (price) VALUES (1), (10)
+    """)
+    frazil.execute("ALTER TABLE app.items ADD COLUMN note text DEFAULT 'old'")
+    frazil.execute("ALTER TABLE app.items RENAME TO goods")
+    frazil.restart()
+    frazil.execute("INSERT INTO app.goods (price, note) VALUES (20, 'new')")
+    assert frazil.rows("SELECT id, note FROM app.goods ORDER BY id") == [
+        (1, "old"),
+        (2, "old"),
+        (3, "new"),
+    ]
+    assert frazil.rows("SELECT * FROM dear ORDER BY id") == [(2, 20), (3, 40)]
+    assert frazil.value("SELECT * FROM total") == 60
+    with pytest.raises(errors.CheckViolation):
+        frazil.execute("UPDATE app.goods SET price = 0")
+    with pytest.raises(errors.DependentObjectsStillExist, match="materialized view total"):
+        frazil.execute("CREATE OR REPLACE FUNCTION doubled(x numeric) RETURNS numeric RETURN x")
+
+
+def test_a_number_that_was_read_is_not_given_again(frazil):
+    frazil.execute("CREATE SEQUENCE tickets")
+    assert frazil.value("SELECT setval('tickets', 40)") == 40
+    assert frazil.value("SELECT nextval('tickets')") == 41
+    frazil.restart()
+    assert frazil.value("SELECT nextval('tickets')") == 42
+
+
+def test_a_view_created_with_a_new_column_sees_it(frazil):
+    frazil.execute("CREATE TABLE t (a int); INSERT INTO t VALUES (1)")
+    frazil.execute("CREATE MATERIALIZED VIEW before AS SELECT sum(a) FROM t")
+    frazil.execute("""
+        BEGIN;
+        INSERT INTO t VALUES (2);
+        ALTER TABLE t ADD COLUMN b text DEFAULT 'x', ADD PRIMARY KEY (a);
+        INSERT INTO t VALUES (3, 'y');
+        CREATE MATERIALIZED VIEW after AS SELECT * FROM t;
+        COMMIT
+    """)
+    frazil.execute("DELETE FROM t WHERE a = 1")
+    assert frazil.value("SELECT * FROM before") == 5
+    assert frazil.rows("SELECT * FROM after ORDER BY a") == [(2, "x"), (3, "y")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("INSERT INTO t VALUES (1, 2)", "ALTER TABLE t DROP COLUMN a"),
+        ("ALTER TABLE t DROP COLUMN a", "INSERT INTO t VALUES (1, 2)"),
+        ("ALTER TABLE t DROP COLUMN a", "CREATE MATERIALIZED VIEW v AS SELECT b FROM t"),
+        ("CREATE MATERIALIZED VIEW v AS SELECT b FROM t", "ALTER TABLE t DROP COLUMN a"),
+        ("ALTER TABLE t ADD CHECK (a > 5)", "INSERT INTO t VALUES (1, 2)"),
+    ],
+)
+def test_a_transaction_fails_if_a_table_changed_shape_under_it(frazil, first, second):
+    frazil.execute("CREATE TABLE t (a int, b int)")
+    with frazil.connect() as slow:
+        slow.execute("BEGIN")
+        slow.execute(first)
+        frazil.execute(second)
+        with pytest.raises(errors.SerializationFailure):
+            slow.execute("COMMIT")
+
+
+def test_a_view_that_outgrows_memory_fails_alone(new_frazil):
+    frazil = new_frazil("--memory-limit", "64MiB")
+    frazil.execute(
+        "CREATE TABLE t AS SELECT i, repeat('x', 20000) AS pad FROM generate_series(1, 300) i"
+    )
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="do not fit in memory"):
+        frazil.execute("CREATE MATERIALIZED VIEW pairs AS SELECT a.*, b.i AS j FROM t a, t b")
+    frazil.execute("DELETE FROM t WHERE i > 1; DROP MATERIALIZED VIEW pairs")
+    assert frazil.value("SELECT count(*) FROM t") == 1
+
+
+def test_a_view_takes_the_deepest_expression_that_can_be_stored(frazil):
+    frazil.execute("CREATE TABLE t (a int); INSERT INTO t VALUES (1)")
+    frazil.execute(f"CREATE MATERIALIZED VIEW v AS SELECT {' + '.join(['a'] * 200)} AS n FROM t")
+    frazil.restart()
+    frazil.execute("INSERT INTO t VALUES (2)")
+    assert frazil.rows("SELECT n FROM v ORDER BY n") == [(200,), (400,)]
+    with pytest.raises(errors.StatementTooComplex):
+        frazil.execute(f"CREATE MATERIALIZED VIEW w AS SELECT {' + '.join(['a'] * 490)} FROM t")
