@@ -1,15 +1,26 @@
 //! The name of an output that has no alias: that of the column or function that it shows, or
 //! failing that, of its type or construct.
 
-use sqlparser::ast::{DataType, Expr, Ident, TypedString};
+use frazil_types::SqlType;
+use sqlparser::ast::{AccessExpr, BinaryOperator, DataType, Expr, Ident, TypedString};
 
 use super::expr::{trim_function, unnested};
 use super::type_name::sql_type;
+use crate::parser::keywords::marks;
 
 /// `subquery` is the name of the last scalar subquery in the expression.
 pub(super) fn column_name(expr: &Expr, subquery: &str) -> String {
-    let type_name = |ty: &DataType| sql_type(ty).map(|ty| ty.internal_name().to_owned()).ok();
-    let name = own_name(expr, subquery).map(str::to_owned).or_else(|| match unnested(expr) {
+    let type_name = |ty: &DataType| {
+        let ty = sql_type(ty).ok()?;
+        Some(
+            match &ty {
+                SqlType::Array(element) => element.internal_name(),
+                _ => ty.internal_name(),
+            }
+            .to_owned(),
+        )
+    };
+    let name = own_name(expr, subquery).map(str::to_owned).or_else(|| match uncollated(expr) {
         Expr::Cast { data_type, .. } | Expr::TypedString(TypedString { data_type, .. }) => {
             type_name(data_type)
         }
@@ -20,16 +31,41 @@ pub(super) fn column_name(expr: &Expr, subquery: &str) -> String {
     name.unwrap_or_else(|| "?column?".to_owned())
 }
 
+fn uncollated(mut expr: &Expr) -> &Expr {
+    loop {
+        match unnested(expr) {
+            Expr::BinaryOp { left, op: BinaryOperator::Custom(op), .. } if op == marks::COLLATE => {
+                expr = left
+            }
+            other => return other,
+        }
+    }
+}
+
 /// A name that shows through casts and `ELSE`.
 fn own_name<'e>(expr: &'e Expr, subquery: &'e str) -> Option<&'e str> {
     let text = |name: &'e Ident| name.value.as_str();
-    match expr {
+    match uncollated(expr) {
         Expr::Identifier(name) => Some(text(name)),
-        Expr::CompoundIdentifier(parts) => parts.last().map(text),
+        Expr::CompoundIdentifier(parts) => {
+            parts.iter().rfind(|part| !marks::is_star(part)).map(text)
+        }
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            let field = access_chain.iter().rev().find_map(|access| match access {
+                AccessExpr::Dot(Expr::Identifier(name)) => Some(text(name)),
+                _ => None,
+            });
+            field.or_else(|| own_name(root, subquery))
+        }
+        Expr::Array(_) => Some("array"),
+        Expr::Prefixed { prefix, .. } if prefix.value == marks::ARRAY => Some("array"),
+        Expr::Tuple(_) => Some("row"),
+        Expr::Map(_) => Some("map"),
+        Expr::BinaryOp { op: BinaryOperator::Overlaps, .. } => Some("overlaps"),
         Expr::Function(function) => function.name.0.last()?.as_ident().map(text),
-        Expr::Nested(inner)
-        | Expr::Cast { expr: inner, .. }
-        | Expr::Case { else_result: Some(inner), .. } => own_name(inner, subquery),
+        Expr::Cast { expr: inner, .. } | Expr::Case { else_result: Some(inner), .. } => {
+            own_name(inner, subquery)
+        }
         Expr::Subquery(_) => Some(subquery),
         Expr::Exists { .. } => Some("exists"),
         Expr::AtTimeZone { .. } => Some("timezone"),

@@ -8,7 +8,7 @@ use frazil_functions::{Comparison, ExprKind};
 use frazil_types::{Datum, Precision, Result, SqlType};
 
 use super::Binder;
-use super::operand::{Category, Operand, common_type, convert, exactly_as, null};
+use super::operand::{Operand, common_type, convert, literal_as, null};
 use super::overloads::Callee;
 use super::scope::Clause;
 use crate::relation::{Relation, Scalar};
@@ -23,11 +23,11 @@ impl Binder<'_> {
         left: Operand,
         right: Operand,
     ) -> Result<Scalar> {
-        let Some(wide) = operator_type(left.ty(), right.ty()) else {
-            return Err(Callee::Operator(symbol(op)).undefined(&[left, right]));
-        };
+        let wide = comparison_type(op, left.ty(), right.ty())?;
         let (left, right) = (self.resolve(left, &wide)?, self.resolve(right, &wide)?);
-        let ty = cheaper_type(&left, &right).unwrap_or(wide);
+        let ty = cheaper_type(&left, &right)
+            .filter(|_| !matches!(wide, SqlType::Char(_)) || left.ty == right.ty)
+            .unwrap_or(wide);
         Ok(Scalar::compare(op, convert(left, &ty, false), convert(right, &ty, false)))
     }
 
@@ -44,6 +44,22 @@ impl Binder<'_> {
             bounds.push(self.compare(op, value, bound)?);
         }
         Ok(Scalar::and(bounds))
+    }
+
+    /// `BETWEEN` with its bounds in either order.
+    pub(super) fn between_symmetric(
+        &mut self,
+        value: Operand,
+        one: Operand,
+        other: Operand,
+    ) -> Result<Scalar> {
+        let (value, one, other) = (self.share(value)?, self.share(one)?, self.share(other)?);
+        let mut tests = Vec::new();
+        for (low, high) in [(&one, &other), (&other, &one)] {
+            let (value, low, high) = (self.reuse(&value)?, self.reuse(low)?, self.reuse(high)?);
+            tests.push(self.between(value, low, high)?);
+        }
+        Ok(Scalar::or(tests))
     }
 
     /// `value IN (items)`. Several constants first take one type with `value`, if there is one.
@@ -95,7 +111,9 @@ impl Binder<'_> {
         // The result has the type in which the `=` operator takes its left side.
         let wide = operator_type(value.ty(), other.ty()).unwrap_or(SqlType::Text);
         let ty = match value.ty() {
-            Some(own @ (SqlType::Float4 | SqlType::Date | SqlType::Timestamp)) => own.clone(),
+            Some(own @ (SqlType::Name | SqlType::Float4 | SqlType::Date | SqlType::Timestamp)) => {
+                own.clone()
+            }
             Some(own) if own.base() == wide || is_integer(&wide) => own.clone(),
             _ => wide,
         };
@@ -130,16 +148,46 @@ fn symbol(op: Comparison) -> &'static str {
     }
 }
 
-/// The type in which Postgres compares the two, if it does. `None` stands for an unknown.
+/// The type in which Postgres compares the two. `None` stands for an unknown.
+pub(super) fn comparison_type(
+    op: Comparison,
+    left: Option<&SqlType>,
+    right: Option<&SqlType>,
+) -> Result<SqlType> {
+    operator_type(left, right).ok_or_else(|| {
+        let operands = [left, right].map(|ty| ty.map_or(Operand::Null, |ty| null(ty).into()));
+        Callee::Operator(symbol(op)).undefined(&operands)
+    })
+}
+
 fn operator_type(left: Option<&SqlType>, right: Option<&SqlType>) -> Option<SqlType> {
+    use SqlType::{Char, Float4, Float8, InternalChar, Interval, Oid, Reg, Text, Time, Varchar};
     let (Some(left), Some(right)) = (left.or(right), right.or(left)) else {
-        return Some(SqlType::Text);
+        return Some(Text);
     };
-    match common_type("comparison", [Some(left), Some(right)].into_iter()).ok()?.base() {
-        SqlType::Varchar(_) => Some(SqlType::Text),
-        SqlType::Float4 if left != right => Some(SqlType::Float8),
-        ty => Some(ty),
-    }
+    let is_string = |ty: &SqlType| ty.category() == 'S' || *ty == InternalChar;
+    let ty = match (left.base(), right.base()) {
+        (Varchar(_), Varchar(_)) => Text,
+        (Reg(_), Reg(_)) => Oid,
+        (left, right) if left == right => left,
+        (Char(_), Varchar(_)) | (Varchar(_), Char(_)) => Char(None),
+        (left, right) if is_string(&left) && is_string(&right) => Text,
+        (Time, Interval) | (Interval, Time) => Interval,
+        // No cast is made to bring two arrays' elements together.
+        (left, right) if left.element() != right.element() && !is_rows(&left) => return None,
+        (left, right) => {
+            match common_type("comparison", [Some(&left), Some(&right)].into_iter()).ok()? {
+                Float4 => Float8,
+                Reg(_) => Oid,
+                ty => ty,
+            }
+        }
+    };
+    ty.has_equality().then_some(ty)
+}
+
+fn is_rows(array: &SqlType) -> bool {
+    matches!(array.element(), Some(SqlType::Struct(_)))
 }
 
 /// A type that holds both sides exactly, and is cheaper than [`operator_type`].
@@ -150,10 +198,11 @@ fn cheaper_type(left: &Scalar, right: &Scalar) -> Option<SqlType> {
     for (kept, other) in [(left, right), (right, left)] {
         let fits = match (&kept.kind, &other.kind) {
             (ExprKind::Literal(_), _) => false,
-            (_, ExprKind::Literal(value)) => exactly_as(value, &kept.ty).is_some(),
-            (ExprKind::Column(_), _) if Category::of(&kept.ty) == Category::String => {
-                kept.ty == kept.ty.base()
-            }
+            (_, ExprKind::Literal(_)) => literal_as(other, &kept.ty).is_some(),
+            (ExprKind::Column(_), _) => matches!(
+                (&kept.ty, &other.ty),
+                (SqlType::Text | SqlType::Varchar(None), SqlType::Text | SqlType::Varchar(_))
+            ),
             _ => false,
         };
         if fits {

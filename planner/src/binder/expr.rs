@@ -1,19 +1,28 @@
 //! Scalar expressions: from each form of syntax to the operators and functions that it stands for.
 
-use frazil_functions::{Comparison, ExprKind};
-use frazil_types::{Error, Result, SqlType};
+mod array;
+mod predicate;
+mod row;
+
+use std::borrow::Cow;
+
+use frazil_functions::{Comparison, ExprKind, Function};
+use frazil_types::{Datum, Error, Result, SqlState, SqlType};
 use sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CaseWhen, CastKind, DateTimeField, Expr, TrimWhereField,
+    self, BinaryOperator, CaseWhen, CastKind, DateTimeField, Expr, Ident, TrimWhereField,
     TypedString, UnaryOperator, Value, ValueWithSpan,
 };
-use sqlparser::tokenizer::Span;
+use sqlparser::tokenizer::{Location, Span};
 
-use super::names::{BUILTIN_SCHEMA, is_word};
+use super::names::{BUILTIN_SCHEMA, Name, is_word};
 use super::operand::{Operand, text};
-use super::type_name::sql_type;
-use super::{Binder, foreign_syntax, literal, refuse};
-use crate::parser::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM, Locate, syntax_error};
+use super::type_name::{literal_type, sql_type};
+use super::{Binder, foreign_syntax, literal};
+use crate::parser::keywords::marks;
+use crate::parser::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM, Locate, syntax_error, unexpected};
 use crate::relation::Scalar;
+pub(super) use array::empty_array;
+pub(super) use row::{row, whole_row};
 
 impl<'a> Binder<'a> {
     pub(super) fn expr(&mut self, expr: &'a Expr) -> Result<Operand> {
@@ -45,13 +54,26 @@ impl<'a> Binder<'a> {
             Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
                 self.connective(expr, op)
             }
+            Expr::BinaryOp { left, op: BinaryOperator::Custom(op), right }
+                if op == marks::COLLATE =>
+            {
+                let operand = self.expr(left)?;
+                return collated(operand, right).near(operator_before(right));
+            }
             Expr::BinaryOp { left, op, right } => {
-                let (left, right) = (self.expr(left)?, self.expr(right)?);
-                self.binary(op, left, right)
+                self.infix(left, &symbol(op), right).near(operator_before(right))
             }
             _ => self.scalar(expr),
         };
         scalar.map(Operand::from)
+    }
+
+    fn infix(&mut self, left: &'a Expr, symbol: &str, right: &'a Expr) -> Result<Scalar> {
+        if let Some(test) = self.special_infix(left, symbol, right)? {
+            return Ok(test);
+        }
+        let (left, right) = (self.expr(left)?, self.expr(right)?);
+        self.binary(symbol, left, right)
     }
 
     fn scalar(&mut self, expr: &'a Expr) -> Result<Scalar> {
@@ -66,11 +88,16 @@ impl<'a> Binder<'a> {
             {
                 self.call(&name.value, Vec::new())
             }
-            Expr::Identifier(name) => Ok(self.column(std::slice::from_ref(name))?.scalar()),
-            Expr::CompoundIdentifier(parts) => Ok(self.column(parts)?.scalar()),
+            Expr::Identifier(name) => self.column(std::slice::from_ref(name)),
+            Expr::CompoundIdentifier(parts) => self.column(parts),
+            Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
+            Expr::Tuple(items) => self.row_constructor(items),
+            Expr::Array(ast::Array { named: false, .. }) => Err(unexpected("[")),
+            Expr::Array(array) => self.array(array, None),
+            Expr::Map(map) => self.map(&map.entries, None),
             Expr::TypedString(TypedString { data_type, value, uses_odbc_syntax: false }) => {
                 let string = Operand::String(literal::string(value)?.to_owned(), value.span);
-                self.cast(string, &sql_type(data_type)?)
+                self.cast(string, &literal_type(data_type)?)
             }
             Expr::Interval(interval) => literal::interval(interval),
             Expr::Cast {
@@ -80,10 +107,27 @@ impl<'a> Binder<'a> {
                 array: false,
                 format: None,
             } => {
-                let (ty, operand) = (sql_type(data_type)?, self.expr(expr)?);
+                let ty = sql_type(data_type)?;
+                let operand = match (unnested(expr), &ty) {
+                    (Expr::Array(array @ ast::Array { named: true, .. }), SqlType::Array(_)) => {
+                        self.array(array, Some(&ty))?.into()
+                    }
+                    (Expr::Map(map), SqlType::Map(types)) => {
+                        self.map(&map.entries, Some(types))?.into()
+                    }
+                    _ => self.expr(expr)?,
+                };
                 self.cast(operand, &ty)
             }
             Expr::UnaryOp { op, expr } => self.unary(*op, expr),
+            Expr::Prefixed { prefix, value } if prefix.value.starts_with(char::is_alphabetic) => {
+                match &**value {
+                    Expr::Subquery(query) if prefix.value == marks::ARRAY => {
+                        self.array_subquery(query)
+                    }
+                    _ => Err(unexpected(prefix)),
+                }
+            }
             Expr::Prefixed { prefix, value } => {
                 let operand = self.expr(value)?;
                 self.operator(&prefix.value, vec![operand])
@@ -93,6 +137,11 @@ impl<'a> Binder<'a> {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
             Expr::Subquery(query) => self.scalar_subquery(query),
+            Expr::AtTimeZone { timestamp, time_zone }
+                if marks::placeholder(time_zone) == Some(marks::LOCAL_ZONE) =>
+            {
+                self.at_local(timestamp)
+            }
             Expr::AtTimeZone { timestamp, time_zone } => {
                 self.special_form("timezone", [&**time_zone, timestamp])
             }
@@ -108,7 +157,7 @@ impl<'a> Binder<'a> {
             Expr::Substring { expr, substring_from: None, substring_for: Some(count), .. } => {
                 let (string, count) = (self.expr(expr)?, self.expr(count)?);
                 let count = self.cast(count, &SqlType::Int4)?;
-                self.call("substring", vec![string, literal::number("1")?.into(), count.into()])
+                self.call("substring", vec![string, integer(1).into(), count.into()])
             }
             Expr::Substring { expr, substring_from, substring_for, special: _, shorthand: _ } => {
                 let bounds = substring_from.as_deref().into_iter().chain(substring_for.as_deref());
@@ -126,47 +175,17 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn predicate(&mut self, expr: &'a Expr) -> Result<Scalar> {
-        let (test, negated) = match expr {
-            Expr::IsNull(arg) | Expr::IsNotNull(arg) => {
-                let operand = self.expr(arg)?;
-                (self.settle(operand)?.is_null(), matches!(expr, Expr::IsNotNull(_)))
+    /// Changes between a moment and the session's wall clock, as the casts do.
+    fn at_local(&mut self, timestamp: &'a Expr) -> Result<Scalar> {
+        let timestamp = self.expr(timestamp)?;
+        match timestamp.ty() {
+            Some(SqlType::Timestamp) => self.cast(timestamp, &SqlType::TimestampTz),
+            None | Some(SqlType::Date | SqlType::TimestampTz) => {
+                let moment = self.cast(timestamp, &SqlType::TimestampTz)?;
+                self.cast(moment.into(), &SqlType::Timestamp)
             }
-            Expr::IsTrue(arg) => (self.truth_test("IS TRUE", arg, true)?, false),
-            Expr::IsNotTrue(arg) => (self.truth_test("IS NOT TRUE", arg, true)?, true),
-            Expr::IsFalse(arg) => (self.truth_test("IS FALSE", arg, false)?, false),
-            Expr::IsNotFalse(arg) => (self.truth_test("IS NOT FALSE", arg, false)?, true),
-            Expr::IsUnknown(arg) => (self.condition("IS UNKNOWN", arg)?.is_null(), false),
-            Expr::IsNotUnknown(arg) => (self.condition("IS NOT UNKNOWN", arg)?.is_null(), true),
-            Expr::Between { expr, negated, low, high } => {
-                let (value, low, high) = (self.expr(expr)?, self.expr(low)?, self.expr(high)?);
-                (self.between(value, low, high)?, *negated)
-            }
-            Expr::InList { expr, list, negated } => {
-                let (value, items) = (self.expr(expr)?, self.exprs(list)?);
-                (self.in_list(value, items)?, *negated)
-            }
-            Expr::Like { negated, any, expr: string, pattern, escape_char }
-            | Expr::ILike { negated, any, expr: string, pattern, escape_char } => {
-                refuse(&[(*any, "LIKE ANY")])?;
-                let symbol = if matches!(expr, Expr::Like { .. }) { "~~" } else { "~~*" };
-                (self.like(symbol, string, pattern, escape_char.as_ref())?, *negated)
-            }
-            Expr::Exists { subquery, negated } => (self.exists(subquery)?, *negated),
-            Expr::InSubquery { expr, subquery, negated } => {
-                (self.quantified(expr, &BinaryOperator::Eq, subquery, false)?, *negated)
-            }
-            Expr::AnyOp { left, compare_op, right, is_some: _ }
-            | Expr::AllOp { left, compare_op, right } => {
-                let Expr::Subquery(query) = unnested(right) else {
-                    return Err(Error::unsupported("ANY or ALL over an array"));
-                };
-                let all = matches!(expr, Expr::AllOp { .. });
-                (self.quantified(left, compare_op, query, all)?, false)
-            }
-            other => return Err(unsupported_form(other)),
-        };
-        Ok(if negated { test.negated() } else { test })
+            Some(_) => self.call("timezone", vec![timestamp]),
+        }
     }
 
     /// A chain of one of `AND` and `OR`, walked in a loop because it may be long.
@@ -186,33 +205,11 @@ impl<'a> Binder<'a> {
         Ok(if is_and { Scalar::and(operands) } else { Scalar::or(operands) })
     }
 
-    pub(super) fn binary(
-        &mut self,
-        op: &BinaryOperator,
-        left: Operand,
-        right: Operand,
-    ) -> Result<Scalar> {
-        let symbol = match op {
-            BinaryOperator::PGCustomBinaryOperator(path) => match path.as_slice() {
-                [symbol] => symbol.clone(),
-                [schema, symbol] if schema == BUILTIN_SCHEMA => symbol.clone(),
-                _ => path.join("."),
-            },
-            BinaryOperator::Overlaps => return Err(Error::unsupported("OVERLAPS")),
-            other => other.to_string(),
-        };
-        let comparison = match symbol.as_str() {
-            "=" => Comparison::Eq,
-            "<>" => Comparison::NotEq,
-            "<" => Comparison::Lt,
-            "<=" => Comparison::LtEq,
-            ">" => Comparison::Gt,
-            ">=" => Comparison::GtEq,
-            IS_DISTINCT_FROM => Comparison::Distinct,
-            IS_NOT_DISTINCT_FROM => Comparison::NotDistinct,
-            other => return self.operator(other, vec![left, right]),
-        };
-        self.compare(comparison, left, right)
+    pub(super) fn binary(&mut self, symbol: &str, left: Operand, right: Operand) -> Result<Scalar> {
+        match comparison(symbol) {
+            Some(op) => self.compare(op, left, right),
+            None => self.operator(symbol, vec![left, right]),
+        }
     }
 
     fn unary(&mut self, op: UnaryOperator, arg: &'a Expr) -> Result<Scalar> {
@@ -228,26 +225,6 @@ impl<'a> Binder<'a> {
                 self.operator(&op.to_string(), vec![operand])
             }
         }
-    }
-
-    fn truth_test(&mut self, construct: &str, arg: &'a Expr, value: bool) -> Result<Scalar> {
-        let tested = self.condition(construct, arg)?;
-        Ok(Scalar::compare(Comparison::NotDistinct, tested, Scalar::boolean(value)))
-    }
-
-    fn like(
-        &mut self,
-        symbol: &str,
-        string: &'a Expr,
-        pattern: &'a Expr,
-        escape: Option<&ValueWithSpan>,
-    ) -> Result<Scalar> {
-        let (string, mut pattern) = (self.expr(string)?, self.expr(pattern)?);
-        if let Some(escape) = escape {
-            let escape = self.literal(escape)?;
-            pattern = self.call("like_escape", vec![pattern, escape])?.into();
-        }
-        self.operator(symbol, vec![string, pattern])
     }
 
     fn case(
@@ -294,6 +271,68 @@ impl<'a> Binder<'a> {
     }
 }
 
+fn symbol(op: &BinaryOperator) -> Cow<'_, str> {
+    match op {
+        BinaryOperator::Custom(symbol) => symbol.into(),
+        BinaryOperator::PGCustomBinaryOperator(path) => match path.as_slice() {
+            [schema, symbol] if schema == BUILTIN_SCHEMA => symbol.into(),
+            _ => path.join(".").into(),
+        },
+        other => other.to_string().into(),
+    }
+}
+
+pub(super) fn comparison(symbol: &str) -> Option<Comparison> {
+    Some(match symbol {
+        "=" => Comparison::Eq,
+        "<>" => Comparison::NotEq,
+        "<" => Comparison::Lt,
+        "<=" => Comparison::LtEq,
+        ">" => Comparison::Gt,
+        ">=" => Comparison::GtEq,
+        IS_DISTINCT_FROM => Comparison::Distinct,
+        IS_NOT_DISTINCT_FROM => Comparison::NotDistinct,
+        _ => return None,
+    })
+}
+
+fn integer(value: i32) -> Scalar {
+    Scalar::literal(Datum::Int4(value), SqlType::Int4)
+}
+
+/// Calls the function behind a form of syntax, whose types the form has already decided.
+fn built_in(name: &str, args: Vec<Scalar>, ty: SqlType) -> Result<Scalar> {
+    let function = Function::named(name).iter().find(|function| !function.params().is_empty());
+    let function = *function.ok_or_else(|| Error::internal(format_args!("no function {name}")))?;
+    Ok(Scalar { kind: ExprKind::Call { function, args }, ty })
+}
+
+/// `operand COLLATE name`. Text always sorts by its bytes, so a collation that does so changes nothing.
+fn collated(operand: Operand, name: &Expr) -> Result<Operand> {
+    let parts: Vec<&Ident> = match name {
+        Expr::Identifier(name) => vec![name],
+        Expr::CompoundIdentifier(parts) => parts.iter().collect(),
+        _ => return Err(foreign_syntax()),
+    };
+    let name = Name::from_parts(&parts)?;
+    if let Some(ty) = operand.ty()
+        && ty.element().unwrap_or(ty).category() != 'S'
+    {
+        let message = format!("collations are not supported by type {}", ty.base());
+        return Err(Error::new(SqlState::DatatypeMismatch, message));
+    }
+    match name.name {
+        "C" | "POSIX" | "default" | "ucs_basic" if name.may_be_builtin() => Ok(operand),
+        locale if locale == "unicode" || locale.contains(['_', '-', '.']) => {
+            Err(Error::unsupported(format_args!("collation \"{name}\"")))
+        }
+        _ => Err(Error::new(
+            SqlState::UndefinedObject,
+            format!("collation \"{name}\" for encoding \"UTF8\" does not exist"),
+        )),
+    }
+}
+
 pub(super) fn trim_function(side: Option<TrimWhereField>) -> &'static str {
     match side {
         Some(TrimWhereField::Leading) => "ltrim",
@@ -310,21 +349,12 @@ pub(super) fn unnested(mut expr: &Expr) -> &Expr {
     expr
 }
 
-fn unsupported_form(expr: &Expr) -> Error {
-    Error::unsupported(match expr {
-        Expr::Tuple(_) => "a row constructor",
-        Expr::Cube(_) => "CUBE",
-        Expr::Rollup(_) => "ROLLUP",
-        Expr::QualifiedWildcard(..) => "a whole-row reference",
-        Expr::CompoundFieldAccess { access_chain, .. }
-            if access_chain
-                .iter()
-                .all(|access| matches!(access, AccessExpr::Dot(Expr::Identifier(_)))) =>
-        {
-            "selecting a field of a composite value"
-        }
-        _ => return foreign_syntax(),
-    })
+/// Where the operator is of which this is the right operand. The parser leaves that in `line`.
+fn operator_before(right: &Expr) -> Span {
+    match start(right).start.line {
+        offset @ 2.. => Span::new(Location::new(1, offset), Location::new(1, offset)),
+        _ => Span::empty(),
+    }
 }
 
 /// Where an expression begins, as near as its tree tells. `Spanned` would recurse over all of it.
@@ -338,7 +368,14 @@ pub(super) fn start(mut expr: &Expr) -> Span {
             Expr::Value(value) | Expr::TypedString(TypedString { value, .. }) => return value.span,
             Expr::Function(ast::Function { name, .. }) => return ast::Spanned::span(name),
             Expr::Case { case_token, .. } => return case_token.0.span,
+            Expr::Tuple(items) | Expr::Array(ast::Array { elem: items, .. })
+                if !items.is_empty() =>
+            {
+                &items[0]
+            }
             Expr::Nested(first)
+            | Expr::CompoundFieldAccess { root: first, .. }
+            | Expr::Interval(ast::Interval { value: first, .. })
             | Expr::BinaryOp { left: first, .. }
             | Expr::UnaryOp { expr: first, .. }
             | Expr::Cast { expr: first, .. }

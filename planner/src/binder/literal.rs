@@ -4,7 +4,7 @@ use frazil_types::datetime::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE}
 use frazil_types::{Datum, Error, Interval, Numeric, Result, SqlType};
 use sqlparser::ast::{self, DateTimeField, Value, ValueWithSpan};
 
-use super::operand::{Category, Operand};
+use super::operand::{Operand, look_up, names_objects};
 use super::{Binder, foreign_syntax, refuse};
 use crate::parser::{Locate, unexpected};
 use crate::relation::Scalar;
@@ -101,8 +101,12 @@ impl Binder<'_> {
 
     /// Reads a string by the input function of a type.
     pub(super) fn read_literal(&self, text: &str, ty: SqlType) -> Result<Scalar> {
-        let relative = match Category::of(&ty) {
-            Category::DateTime => self.relative_time(text.trim(), &ty)?,
+        if names_objects(&ty) {
+            let names = if ty.element().is_some() { SqlType::TEXT_ARRAY } else { SqlType::Text };
+            return look_up(self.read_literal(text, names)?, &ty);
+        }
+        let relative = match ty.category() {
+            'D' => self.relative_time(text.trim(), &ty)?,
             _ => None,
         };
         let value = relative.map_or_else(|| Datum::parse(text, &ty, self.context.time_zone), Ok)?;
@@ -123,6 +127,8 @@ impl Binder<'_> {
         let local = if days.is_some() { day * MICROS_PER_DAY } else { local_now };
         Ok(Some(match ty {
             SqlType::Date => Datum::Date(day.try_into().map_err(Error::internal)?),
+            SqlType::Time if days.is_some() => return Ok(None),
+            SqlType::Time => Datum::Time(local.rem_euclid(MICROS_PER_DAY)),
             SqlType::Timestamp => Datum::Timestamp(local),
             _ => Datum::TimestampTz(if days.is_some() { zone.to_utc(local)? } else { now }),
         }))

@@ -3,13 +3,14 @@
 //! In `day > '2024-01-01'` the string is a date, and in `id = $1` the parameter has the type of
 //! `id`. Postgres calls both "unknown" until their context decides; with none they are text.
 
-use frazil_functions::{ExprKind, Volatility};
+use frazil_functions::{ExprKind, Function, Volatility};
 use frazil_types::cast::{Coercion, coercion};
 use frazil_types::{Datum, Error, Numeric, Result, SqlState, SqlType};
 use sqlparser::tokenizer::Span;
 
 use super::Binder;
 use crate::parser::Locate;
+use crate::parser::limits::MAX_NAME_BYTES;
 use crate::relation::Scalar;
 
 /// The most that the wire protocol can count.
@@ -22,36 +23,6 @@ pub(super) enum Operand {
     String(String, Span),
     /// One that had no type when it was read.
     Parameter(usize),
-}
-
-/// Types of one category can stand for each other. Each category has one preferred type.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Category {
-    Boolean,
-    Number,
-    String,
-    Bytes,
-    DateTime,
-    Timespan,
-}
-
-impl Category {
-    pub fn of(ty: &SqlType) -> Self {
-        use SqlType as T;
-        match ty {
-            T::Bool => Self::Boolean,
-            T::Int2 | T::Int4 | T::Int8 | T::Float4 | T::Float8 | T::Numeric(_) => Self::Number,
-            T::Text | T::Varchar(_) => Self::String,
-            T::Bytea => Self::Bytes,
-            T::Date | T::Timestamp | T::TimestampTz => Self::DateTime,
-            T::Interval => Self::Timespan,
-        }
-    }
-}
-
-pub(super) fn is_preferred(ty: &SqlType) -> bool {
-    use SqlType::{Bool, Float8, Interval, Text, TimestampTz};
-    matches!(ty, Bool | Float8 | Text | TimestampTz | Interval)
 }
 
 pub(super) fn can_cast(from: &SqlType, to: &SqlType, context: Coercion) -> bool {
@@ -81,7 +52,26 @@ impl Operand {
     }
 
     pub fn fits(&self, ty: &SqlType, context: Coercion) -> bool {
-        self.ty().is_none_or(|own| can_cast(own, ty, context))
+        let Some(scalar) = self.scalar() else { return true };
+        let (Some(values), SqlType::Struct(fields)) = (row_fields(scalar), ty) else {
+            return can_cast(&scalar.ty, ty, context);
+        };
+        // The strings and NULLs in `ROW(...)` were unknown.
+        let was_unknown = |value: &Scalar| {
+            value.ty == SqlType::Text && matches!(value.kind, ExprKind::Literal(_))
+        };
+        values.len() == fields.len()
+            && values.iter().zip(fields.iter()).all(|(value, field)| {
+                was_unknown(value) || Self::from(value.clone()).fits(&field.ty, context)
+            })
+    }
+}
+
+/// The fields of a row constructor.
+pub(super) fn row_fields(scalar: &Scalar) -> Option<&[Scalar]> {
+    match &scalar.kind {
+        ExprKind::Call { function, args } if function.name() == "row" => Some(args),
+        _ => None,
     }
 }
 
@@ -97,14 +87,21 @@ pub(super) fn common_type<'t>(
         return Ok(first.clone());
     }
     let implicit = |from: &SqlType, to: &SqlType| can_cast(from, to, Coercion::Implicit);
-    known.map(SqlType::base).try_fold(first.base(), |best, next| {
-        if Category::of(&best) != Category::of(&next) {
+    let best = known.clone().map(SqlType::base).try_fold(first.base(), |best, next| {
+        if best.category() != next.category() {
             let message = format!("{construct} types {best} and {next} cannot be matched");
             return Err(Error::new(SqlState::DatatypeMismatch, message));
         }
-        let is_wider = !is_preferred(&best) && implicit(&best, &next) && !implicit(&next, &best);
+        let is_wider = !best.is_preferred() && implicit(&best, &next) && !implicit(&next, &best);
         Ok(if is_wider { next } else { best })
-    })
+    })?;
+    match [first].into_iter().chain(known).find(|ty| !implicit(ty, &best)) {
+        Some(ty) => Err(Error::new(
+            SqlState::CannotCoerce,
+            format!("{construct} could not convert type {} to {best}", ty.base()),
+        )),
+        None => Ok(best),
+    }
 }
 
 /// The same value in another type, if it is an exact number or a string that loses nothing there.
@@ -115,6 +112,9 @@ pub(super) fn exactly_as(value: &Datum, ty: &SqlType) -> Option<Datum> {
             return (text.chars().count() <= *most as usize).then(|| value.clone());
         }
         (Datum::Text(_), SqlType::Text | SqlType::Varchar(None)) => return Some(value.clone()),
+        (Datum::Text(text), SqlType::Name) if text.len() <= MAX_NAME_BYTES => {
+            return Some(value.clone());
+        }
         (Datum::Int2(value), _) => Numeric::from(i64::from(*value)),
         (Datum::Int4(value), _) => Numeric::from(i64::from(*value)),
         (Datum::Int8(value), _) => Numeric::from(*value),
@@ -127,6 +127,7 @@ pub(super) fn exactly_as(value: &Datum, ty: &SqlType) -> Option<Datum> {
         SqlType::Int2 => integer()?.try_into().ok().map(Datum::Int2),
         SqlType::Int4 => integer()?.try_into().ok().map(Datum::Int4),
         SqlType::Int8 => integer().map(Datum::Int8),
+        SqlType::Oid => integer()?.try_into().ok().map(Datum::Oid),
         SqlType::Numeric(Some(precision)) => {
             number.fit(*precision).ok().filter(same).map(Datum::Numeric)
         }
@@ -135,11 +136,35 @@ pub(super) fn exactly_as(value: &Datum, ty: &SqlType) -> Option<Datum> {
     }
 }
 
+/// [`exactly_as`], for a literal. A `char` value is not exact as text: it loses its padding.
+pub(super) fn literal_as(scalar: &Scalar, ty: &SqlType) -> Option<Datum> {
+    match &scalar.kind {
+        ExprKind::Literal(value) if !matches!(scalar.ty, SqlType::Char(_)) => exactly_as(value, ty),
+        _ => None,
+    }
+}
+
+/// Whether values of this type are, or hold, oids that print as names.
+pub(super) fn names_objects(ty: &SqlType) -> bool {
+    matches!(ty.element().unwrap_or(ty), SqlType::Reg(_))
+}
+
+/// Casts to a type that [`names_objects`], by the function of its name, which reads the catalog.
+pub(super) fn look_up(scalar: Scalar, ty: &SqlType) -> Result<Scalar> {
+    let is_name = scalar.ty.element().unwrap_or(&scalar.ty).category() == 'S';
+    let key = if is_name { SqlType::Text } else { SqlType::Oid };
+    let key = if ty.element().is_some() { SqlType::array_of(key) } else { key };
+    let overloads = Function::named(ty.internal_name());
+    match overloads.iter().find(|function| function.params() == std::slice::from_ref(&key)) {
+        Some(function) => Ok(Scalar::call(*function, vec![convert(scalar, &key, true)])),
+        None => Err(Error::unsupported(format_args!("a cast from {} to {ty}", scalar.ty))),
+    }
+}
+
 /// Casts, leaving a literal a literal where that is exact.
 pub(super) fn convert(scalar: Scalar, ty: &SqlType, explicit: bool) -> Scalar {
     if scalar.ty != *ty
-        && let ExprKind::Literal(value) = &scalar.kind
-        && let Some(value) = exactly_as(value, ty)
+        && let Some(value) = literal_as(&scalar, ty)
     {
         return Scalar::literal(value, ty.clone());
     }
@@ -185,7 +210,14 @@ impl Binder<'_> {
 
     /// Converts an operand that [`Operand::fits`] the type.
     pub(super) fn coerce(&mut self, operand: Operand, ty: &SqlType) -> Result<Scalar> {
-        Ok(convert(self.resolve(operand, ty)?, ty, false))
+        self.convert(operand, ty, false)
+    }
+
+    fn convert(&mut self, operand: Operand, ty: &SqlType, explicit: bool) -> Result<Scalar> {
+        match self.resolve(operand, ty)? {
+            scalar if names_objects(ty) && scalar.ty != *ty => look_up(scalar, ty),
+            scalar => Ok(convert(scalar, ty, explicit)),
+        }
     }
 
     /// Gives an unknown the type, without its modifier, and leaves any other operand as it is.
@@ -195,6 +227,10 @@ impl Binder<'_> {
             Operand::Typed(scalar) => Ok(scalar),
             Operand::Null => Ok(null(&ty)),
             Operand::String(text, span) => self.read_literal(&text, ty).near(span),
+            // The wire has no catalog to read a name by.
+            Operand::Parameter(_) if matches!(ty, SqlType::Reg(_)) => {
+                look_up(self.settle(operand)?, &ty)
+            }
             Operand::Parameter(index) => {
                 let deduced = self.parameters[index].get_or_insert_with(|| ty.clone());
                 if *deduced != ty {
@@ -219,7 +255,7 @@ impl Binder<'_> {
             let message = format!("cannot cast type {} to {}", operand.type_name(), ty.base());
             return Err(Error::new(SqlState::CannotCoerce, message));
         }
-        Ok(convert(self.resolve(operand, ty)?, ty, true))
+        self.convert(operand, ty, true)
     }
 
     /// Converts the argument of a construct that takes one type, such as `WHERE` or `LIMIT`.

@@ -3,12 +3,14 @@
 use frazil_types::{Error, Result, SqlState, nearest_name};
 use sqlparser::ast::{Ident, TableAlias};
 
+use super::expr::whole_row;
 use super::grouping::Aggregate;
 use super::names::{Name, identifier, label};
 use super::subquery::Step;
 use super::{Binder, foreign_syntax};
 use crate::parser::Locate;
-use crate::relation::{ColumnId, Field};
+use crate::parser::keywords::marks;
+use crate::relation::{ColumnId, Field, Scalar};
 
 /// The name of a subquery that has no alias. No identifier is empty.
 pub(super) const UNNAMED: &str = "";
@@ -68,7 +70,7 @@ impl Range {
     /// Renames it, and as many of its columns as the alias lists.
     pub fn aliased(mut self, alias: Option<&TableAlias>) -> Result<Self> {
         let Some(TableAlias { explicit: _, name, columns, at }) = alias else { return Ok(self) };
-        if at.is_some() || columns.iter().any(|column| column.data_type.is_some()) {
+        if at.is_some() {
             return Err(foreign_syntax().near(name.span));
         }
         (self.name, self.schema) = (identifier(name)?.to_owned(), None);
@@ -132,18 +134,23 @@ fn find_column<'c>(columns: &'c [Named], name: &str) -> Result<Option<&'c Named>
     }
 }
 
-fn undefined_column<'c>(
+fn undefined_column<'r>(
     shown: &str,
     name: &str,
-    columns: impl Iterator<Item = &'c Named>,
+    ranges: impl Iterator<Item = &'r Range> + Clone,
 ) -> Error {
     let error = Error::new(SqlState::UndefinedColumn, format!("column {shown} does not exist"));
-    match nearest_name(name, columns.map(|column| column.name.as_str())) {
-        Some(near) => {
-            error.with_hint(format!("Perhaps you meant to reference the column \"{near}\"."))
-        }
-        None => error,
-    }
+    let names = |range: &'r Range| range.columns.iter().map(|column| column.name.as_str());
+    let Some(near) = nearest_name(name, ranges.clone().flat_map(names)) else { return error };
+    let owners = ranges.filter(|range| names(range).any(|own| own == near)).take(2);
+    let guesses = owners.map(|range| match range.name.as_str() {
+        UNNAMED => format!("the column \"{near}\""),
+        table => format!("the column \"{table}.{near}\""),
+    });
+    error.with_hint(format!(
+        "Perhaps you meant to reference {}.",
+        guesses.collect::<Vec<_>>().join(" or ")
+    ))
 }
 
 impl Binder<'_> {
@@ -184,7 +191,7 @@ impl Binder<'_> {
     }
 
     /// From the innermost outwards.
-    pub(super) fn scopes(&self) -> impl Iterator<Item = &Scope> {
+    pub(super) fn scopes(&self) -> impl Iterator<Item = &Scope> + Clone {
         std::iter::once(&self.level).chain(self.outer_levels.iter().rev()).map(|level| &level.scope)
     }
 
@@ -208,31 +215,34 @@ impl Binder<'_> {
         Err(Error::new(SqlState::UndefinedTable, message).near(name.span))
     }
 
-    /// Resolves `[[[database.]schema.]table.]column`.
-    pub(super) fn column(&self, parts: &[Ident]) -> Result<Field> {
+    /// Resolves `[[[database.]schema.]table.]column`, or the whole row `table` or `table.*`.
+    pub(super) fn column(&self, parts: &[Ident]) -> Result<Scalar> {
         if self.level.clause == Clause::ColumnDefault {
             let message = "cannot use column reference in DEFAULT expression";
             return Err(Error::new(SqlState::FeatureNotSupported, message));
         }
         let (name, qualifier) = parts.split_last().ok_or_else(foreign_syntax)?;
-        let name = label(name)?;
+        let (is_star, name) = (marks::is_star(name), label(name)?);
         if !qualifier.is_empty() {
             let range = self.range(&Name::from_parts(&Vec::from_iter(qualifier))?)?;
+            if is_star {
+                return whole_row(range);
+            }
             let shown = || format!("{}.{name}", range.name);
             return match find_column(&range.columns, name)? {
-                Some(column) => Ok(column.field.clone()),
-                None => Err(undefined_column(&shown(), name, range.columns.iter())),
+                Some(column) => Ok(column.field.scalar()),
+                None => Err(undefined_column(&shown(), name, [range].into_iter())),
             };
         }
         for scope in self.scopes() {
             if let Some(column) = find_column(&scope.columns, name)? {
-                return Ok(column.field.clone());
+                return Ok(column.field.scalar());
             }
         }
         if self.scopes().flat_map(|scope| &scope.ranges).any(|range| range.name == name) {
-            return Err(Error::unsupported(format_args!("a whole-row reference ({name})")));
+            return whole_row(self.range(&Name::from_parts(&Vec::from_iter(parts))?)?);
         }
-        let visible = self.scopes().flat_map(|scope| &scope.columns);
+        let visible = self.scopes().flat_map(|scope| &scope.ranges);
         Err(undefined_column(&format!("\"{name}\""), name, visible))
     }
 }

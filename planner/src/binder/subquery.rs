@@ -4,14 +4,21 @@
 //! `u` on `a = b`, which defines that column. The clause applies its steps to its input, in order,
 //! before it uses its expressions. The join's right side may read columns of its left.
 
+use std::cmp::Ordering;
+
+use frazil_functions::{AggregateFunction, ExprKind};
 use frazil_types::{Error, Result, SqlState, SqlType};
-use sqlparser::ast::{self, BinaryOperator, Expr};
+use sqlparser::ast::{self, Expr};
 
 use super::Binder;
+use super::expr::{comparison, empty_array, row, unnested};
+use super::operand::Operand;
+use super::overloads::Callee;
+use super::rows::Columns;
 use super::scope::{Clause, Named};
 use crate::optimizer::outer_fields;
 use crate::parser::syntax_error;
-use crate::relation::{ColumnId, Field, JoinKind, Relation, Scalar, columns_of};
+use crate::relation::{AggregateCall, ColumnId, Field, JoinKind, Relation, Scalar, columns_of};
 
 /// Adds one column to a relation.
 pub(super) struct Step {
@@ -37,6 +44,20 @@ impl Step {
             Some((kind, right)) => input.join(kind, right, self.scalar),
             None => input.map(vec![(self.output, self.scalar)]),
         }
+    }
+}
+
+fn only_column(columns: Vec<Named>) -> Result<Named> {
+    let [column] =
+        columns.try_into().map_err(|_| syntax_error("subquery must return only one column"))?;
+    Ok(column)
+}
+
+fn check_columns(columns: &[Named], wanted: usize) -> Result<()> {
+    match columns.len().cmp(&wanted) {
+        Ordering::Less => Err(syntax_error("subquery has too few columns")),
+        Ordering::Equal => Ok(()),
+        Ordering::Greater => Err(syntax_error("subquery has too many columns")),
     }
 }
 
@@ -74,11 +95,53 @@ impl<'a> Binder<'a> {
 
     pub(super) fn scalar_subquery(&mut self, query: &'a ast::Query) -> Result<Scalar> {
         let (relation, columns) = self.subquery(query)?;
-        let Ok([Named { name, field }]) = <[Named; 1]>::try_from(columns) else {
-            return Err(syntax_error("subquery must return only one column"));
-        };
+        let Named { name, field } = only_column(columns)?;
         self.level.subquery_name = name;
         self.add_step(field, Scalar::boolean(true), Some((JoinKind::Single, relation)))
+    }
+
+    /// The fields of the one row of a subquery that a row of `width` fields is compared with.
+    pub(super) fn row_subquery(
+        &mut self,
+        query: &'a ast::Query,
+        width: usize,
+    ) -> Result<Vec<Operand>> {
+        let (relation, columns) = self.subquery(query)?;
+        check_columns(&columns, width)?;
+        let packed = row(columns.iter().map(|column| column.field.scalar()).collect())?;
+        let field = self.ids.fresh(packed.ty.clone());
+        let relation = relation.map(vec![(field.id, packed)]).project(vec![field.id]);
+        let packed =
+            self.add_step(field, Scalar::boolean(true), Some((JoinKind::Single, relation)))?;
+        Ok(self.fields(packed)?.into_iter().map(|field| field.value).collect())
+    }
+
+    /// `ARRAY (query)`: its rows in their order.
+    pub(super) fn array_subquery(&mut self, query: &'a ast::Query) -> Result<Scalar> {
+        let (relation, columns) = self.subquery(query)?;
+        let element = only_column(columns)?.field;
+        let overloads = AggregateFunction::named("array_agg");
+        let signatures = overloads.iter().map(|function| (function.params(), false));
+        let (chosen, args) = self.choose_overload(
+            Callee::Function("array_agg"),
+            signatures,
+            vec![element.scalar().into()],
+        )?;
+        let mut inputs = Columns::of(&relation);
+        let types: Vec<_> = args.iter().map(|arg| arg.ty.clone()).collect();
+        let args = args.into_iter().map(|arg| inputs.get(arg, &mut self.ids).id).collect();
+        let (function, ty) = (overloads[chosen], overloads[chosen].result_type(&types));
+        let output = self.ids.fresh(ty.clone());
+        let call =
+            AggregateCall { output: output.clone(), function, args, distinct: false, filter: None };
+        let relation = Relation::Aggregate {
+            input: Box::new(inputs.apply(relation)),
+            group: Vec::new(),
+            calls: vec![call],
+        };
+        let array =
+            self.add_step(output, Scalar::boolean(true), Some((JoinKind::Single, relation)))?;
+        Ok(Scalar { kind: ExprKind::Coalesce(vec![array, empty_array(ty.clone())]), ty })
     }
 
     pub(super) fn exists(&mut self, query: &'a ast::Query) -> Result<Scalar> {
@@ -90,19 +153,31 @@ impl<'a> Binder<'a> {
     pub(super) fn quantified(
         &mut self,
         left: &'a Expr,
-        op: &BinaryOperator,
+        symbol: &str,
         query: &'a ast::Query,
         all: bool,
     ) -> Result<Scalar> {
-        let left = self.expr(left)?;
-        let left = self.share(left)?;
-        let (relation, columns) = self.subquery(query)?;
-        let right = match columns.as_slice() {
-            [column] => column.field.scalar(),
-            [] => return Err(syntax_error("subquery has too few columns")),
-            _ => return Err(syntax_error("subquery has too many columns")),
+        let (left, is_row) = match unnested(left) {
+            Expr::Tuple(items) => (self.row_items(items)?, true),
+            _ => (vec![self.expr(left)?], false),
         };
-        let test = self.binary(op, left, right.into())?;
+        let mut left =
+            left.into_iter().map(|field| self.share(field)).collect::<Result<Vec<_>>>()?;
+        let (relation, columns) = self.subquery(query)?;
+        check_columns(&columns, left.len())?;
+        let mut right: Vec<_> = columns.iter().map(|column| column.field.scalar().into()).collect();
+        let test = match comparison(symbol) {
+            Some(op) if is_row => self.compare_rows(op, left, right)?,
+            None if is_row => {
+                return Err(Error::unsupported(format_args!("operator {symbol} between rows")));
+            }
+            _ => self.binary(symbol, left.remove(0), right.remove(0))?,
+        };
+        if test.ty != SqlType::Bool {
+            let message =
+                format!("row comparison operator must yield type boolean, not type {}", test.ty);
+            return Err(Error::new(SqlState::DatatypeMismatch, message));
+        }
         match all {
             true => Ok(self.mark(relation, test.negated())?.negated()),
             false => self.mark(relation, test),

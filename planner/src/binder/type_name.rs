@@ -1,10 +1,12 @@
 //! Names of types, with their modifiers.
 
-use frazil_types::{Error, Precision, Result, SqlState, SqlType};
-use sqlparser::ast::{CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
+use frazil_types::{Column, Error, Precision, Result, SqlState, SqlType};
+use sqlparser::ast::{
+    ArrayElemTypeDef, CharacterLength, DataType, ExactNumberInfo, StructField, TimezoneInfo,
+};
 
 use super::missing;
-use super::names::{Name, parts};
+use super::names::{Name, duplicate_column, identifier, parts};
 use crate::parser::{Locate, syntax_error};
 
 const MAX_NUMERIC_DIGITS: i64 = 1_000;
@@ -28,13 +30,18 @@ pub(super) fn sql_type(written: &DataType) -> Result<SqlType> {
                 (SqlType::NUMERIC, vec![signed(digits), scale])
             }
         },
-        DataType::CharacterVarying(length) | DataType::CharVarying(length) => match *length {
-            None => (SqlType::Varchar(None), Vec::new()),
-            Some(CharacterLength::IntegerLength { length, unit: None }) => {
-                (SqlType::Varchar(None), vec![signed(length)])
-            }
-            Some(_) => return Err(super::foreign_syntax()),
-        },
+        DataType::CharacterVarying(length) | DataType::CharVarying(length) => {
+            (SqlType::Varchar(None), single(characters(*length)?))
+        }
+        DataType::Character(length) | DataType::Char(length) => {
+            (SqlType::Char(Some(1)), single(characters(*length)?))
+        }
+        DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => return array_type(element),
+        DataType::Struct(fields, _) => return struct_type(fields),
+        DataType::Map(key, value) => return map_type(sql_type(key)?, sql_type(value)?),
+        DataType::Time(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+            (SqlType::Time, single(*digits))
+        }
         DataType::DoublePrecision => (SqlType::Float8, Vec::new()),
         DataType::Timestamp(digits, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz) => {
             (SqlType::TimestampTz, single(*digits))
@@ -49,25 +56,66 @@ pub(super) fn sql_type(written: &DataType) -> Result<SqlType> {
     with_modifiers(ty, &modifiers)
 }
 
+/// The type of `name 'string'`, where `char` has no length unless it is given one.
+pub(super) fn literal_type(written: &DataType) -> Result<SqlType> {
+    match written {
+        DataType::Character(None) | DataType::Char(None) => Ok(SqlType::Char(None)),
+        _ => sql_type(written),
+    }
+}
+
 /// The type that has this name in Postgres's catalog.
 pub(super) fn builtin_type(name: &str) -> Option<SqlType> {
-    Some(match name {
-        "bool" => SqlType::Bool,
-        "int2" => SqlType::Int2,
-        "int4" => SqlType::Int4,
-        "int8" => SqlType::Int8,
-        "float4" => SqlType::Float4,
-        "float8" => SqlType::Float8,
-        "numeric" => SqlType::NUMERIC,
-        "text" => SqlType::Text,
-        "varchar" => SqlType::Varchar(None),
-        "bytea" => SqlType::Bytea,
-        "date" => SqlType::Date,
-        "timestamp" => SqlType::Timestamp,
-        "timestamptz" => SqlType::TimestampTz,
-        "interval" => SqlType::Interval,
-        _ => return None,
-    })
+    let base = |name| SqlType::BASE_TYPES.into_iter().find(|ty| ty.internal_name() == name);
+    match name.strip_prefix('_') {
+        Some(element) => base(element).filter(|ty| ty.array_oid() != 0).map(SqlType::array_of),
+        None => base(name),
+    }
+}
+
+fn characters(length: Option<CharacterLength>) -> Result<Option<u64>> {
+    match length {
+        None => Ok(None),
+        Some(CharacterLength::IntegerLength { length, unit: None }) => Ok(Some(length)),
+        Some(_) => Err(super::foreign_syntax()),
+    }
+}
+
+/// Sizes and the number of dimensions are not part of the type.
+fn array_type(mut element: &DataType) -> Result<SqlType> {
+    while let DataType::Array(ArrayElemTypeDef::SquareBracket(inner, _)) = element {
+        element = inner;
+    }
+    match sql_type(element)? {
+        ty if ty.array_oid() == 0 => Err(Error::new(
+            SqlState::UndefinedObject,
+            format!("type \"{}[]\" does not exist", ty.internal_name()),
+        )),
+        ty => Ok(SqlType::array_of(ty)),
+    }
+}
+
+fn struct_type(fields: &[StructField]) -> Result<SqlType> {
+    super::budget::check_width(fields.len())?;
+    let mut columns = Vec::<Column>::with_capacity(fields.len());
+    for field in fields {
+        let StructField { field_name: Some(name), field_type, options: None } = field else {
+            return Err(syntax_error("a field of a STRUCT needs a name and a type"));
+        };
+        if columns.iter().any(|column| column.name == name.value) {
+            return Err(duplicate_column(&name.value).near(name.span));
+        }
+        columns.push(Column::new(identifier(name)?, sql_type(field_type)?));
+    }
+    Ok(SqlType::Struct(columns.into()))
+}
+
+fn map_type(key: SqlType, value: SqlType) -> Result<SqlType> {
+    if !key.has_equality() {
+        let message = format!("could not identify an equality operator for type {key}");
+        return Err(Error::new(SqlState::UndefinedFunction, message));
+    }
+    Ok(SqlType::map_of(key, value))
 }
 
 fn named(parts: &[&sqlparser::ast::Ident], modifiers: &[i64]) -> Result<SqlType> {
@@ -107,14 +155,15 @@ fn with_modifiers(ty: SqlType, modifiers: &[i64]) -> Result<SqlType> {
         (SqlType::Numeric(_), [digits]) => numeric(*digits, 0),
         (SqlType::Numeric(_), [digits, scale]) => numeric(*digits, *scale),
         (SqlType::Numeric(_), _) => Err(invalid("invalid NUMERIC type modifier")),
-        (SqlType::Varchar(_), [length @ 1..=MAX_VARCHAR_LENGTH]) => {
-            Ok(SqlType::Varchar(Some(*length as u32)))
+        (SqlType::Varchar(_), [length]) => Ok(SqlType::Varchar(string_length("varchar", *length)?)),
+        (SqlType::Char(_), [length]) => Ok(SqlType::Char(string_length("char", *length)?)),
+        (SqlType::Array(element), _) => {
+            Ok(SqlType::array_of(with_modifiers(SqlType::clone(element), modifiers)?))
         }
-        (SqlType::Varchar(_), [..1]) => Err(invalid("length for type varchar must be at least 1")),
-        (SqlType::Varchar(_), [_]) => {
-            Err(invalid(format!("length for type varchar cannot exceed {MAX_VARCHAR_LENGTH}")))
-        }
-        (SqlType::Timestamp | SqlType::TimestampTz | SqlType::Interval, [digits]) => {
+        (
+            SqlType::Time | SqlType::Timestamp | SqlType::TimestampTz | SqlType::Interval,
+            [digits],
+        ) => {
             let rounded = format_args!("type {}({digits})", ty.internal_name()).to_string();
             if *digits >= FRACTION_DIGITS { Ok(ty) } else { Err(Error::unsupported(rounded)) }
         }
@@ -122,6 +171,14 @@ fn with_modifiers(ty: SqlType, modifiers: &[i64]) -> Result<SqlType> {
             let name = ty.internal_name();
             Err(syntax_error(format!("type modifier is not allowed for type \"{name}\"")))
         }
+    }
+}
+
+fn string_length(name: &str, length: i64) -> Result<Option<u32>> {
+    match length {
+        ..1 => Err(invalid(format!("length for type {name} must be at least 1"))),
+        1..=MAX_VARCHAR_LENGTH => Ok(Some(length as u32)),
+        _ => Err(invalid(format!("length for type {name} cannot exceed {MAX_VARCHAR_LENGTH}"))),
     }
 }
 

@@ -1,5 +1,7 @@
 //! A place in one statement's tokens, shared with `sqlparser`, whose errors it puts in Postgres's form.
 
+mod respell;
+
 use frazil_types::{Error, Result};
 use sqlparser::ast::{DataType, Expr, Ident, ObjectName, Query, TableWithJoins};
 use sqlparser::parser::{Parser, ParserError};
@@ -18,6 +20,8 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(grammar: &'a Grammar, text: &'a Text<'a>, tokens: Vec<TokenWithSpan>) -> Self {
+        let tokens = respell::respell(tokens);
+        grammar.prepare(&tokens);
         let len = tokens.len();
         let parser = Parser::new(grammar).with_recursion_limit(limits::MAX_NESTING);
         Self { parser: parser.with_tokens_with_locations(tokens), text, len }
@@ -192,7 +196,7 @@ impl<'a> Cursor<'a> {
         if test(self) { Ok(()) } else { Err(self.unexpected()) }
     }
 
-    fn delegate<T>(
+    pub fn delegate<T>(
         &mut self,
         parse: impl FnOnce(&mut Parser<'a>) -> Result<T, ParserError>,
     ) -> Result<T> {

@@ -2,20 +2,21 @@
 //!
 //! `-2 ^ 2` is 4, `~1 + 2` is `~3`, `NOT EXISTS (...) IS NULL` negates the test, `a < b < c` is an
 //! error, and a reserved word is never a name. A prefix operator that `sqlparser` has no variant for
-//! is given as [`Expr::Prefixed`].
+//! is given as [`Expr::Prefixed`], and so is each prefix in [`marks`].
 
 use std::any::TypeId;
 use std::cell::Cell;
 
 use sqlparser::ast::{
-    BinaryOperator, DataType, Expr, Ident, TrimWhereField, TypedString, UnaryOperator,
+    BinaryOperator, DataType, Expr, Ident, Map, MapEntry, TrimWhereField, TypedString,
+    UnaryOperator,
 };
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::keywords::{BEGINS_EXPRESSION, LABEL_NEEDS_AS, RESERVED};
+use super::keywords::{BEGINS_EXPRESSION, LABEL_NEEDS_AS, RESERVED, marks};
 use super::lexer::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM, bare_word, phrase_part};
 
 const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
@@ -26,11 +27,17 @@ type Parsed<T> = Result<T, ParserError>;
 #[derive(Debug)]
 pub(super) struct Grammar {
     steps_left: Cell<usize>,
+    has_natural_join: Cell<bool>,
 }
 
 impl Grammar {
     pub fn new(steps: usize) -> Self {
-        Self { steps_left: Cell::new(steps) }
+        Self { steps_left: Cell::new(steps), has_natural_join: Cell::new(false) }
+    }
+
+    pub fn prepare(&self, tokens: &[TokenWithSpan]) {
+        self.has_natural_join
+            .set(tokens.iter().any(|token| bare_word(&token.token) == Some("natural")));
     }
 
     /// An operand, or `None` to leave it to `sqlparser`.
@@ -46,11 +53,15 @@ impl Grammar {
             }
             Token::Minus => self.unary(parser, UnaryOperator::Minus, Precedence::AtTz)?,
             Token::Plus => self.unary(parser, UnaryOperator::Plus, Precedence::AtTz)?,
-            Token::CustomBinaryOperator(symbol) if !is_distinct_test(symbol) => {
-                let prefix = Ident::with_span(next.span, symbol);
+            Token::CustomBinaryOperator(symbol) if !symbol.starts_with(char::is_alphabetic) => {
+                let symbol = symbol.clone();
+                prefixed(parser, &symbol, |parser| {
+                    parser.parse_subexpr(self.prec_value(Precedence::PgOther))
+                })?
+            }
+            Token::LBracket => {
                 parser.advance_token();
-                let operand = parser.parse_subexpr(self.prec_value(Precedence::PgOther))?;
-                Expr::Prefixed { prefix, value: Box::new(operand) }
+                parser.parse_array_expr(false)?
             }
             Token::LParen if opens_query(parser) => return parser.maybe_parse(subquery),
             Token::LParen => return Ok(None),
@@ -66,6 +77,27 @@ impl Grammar {
         Ok(Some(match (word, &second.token) {
             ("not", _) => self.unary(parser, UnaryOperator::Not, Precedence::UnaryNot)?,
             ("trim", Token::LParen) => trim(parser)?,
+            (marks::ANY | marks::ALL, _) => {
+                let mark = word.to_owned();
+                prefixed(parser, &mark, quantified)?
+            }
+            ("array", Token::LParen) => prefixed(parser, marks::ARRAY, subquery)?,
+            ("array", Token::LBracket) => {
+                parser.advance_token();
+                parser.advance_token();
+                parser.parse_array_expr(true)?
+            }
+            ("map", Token::LBrace) => map(parser)?,
+            ("row", Token::LParen) => Expr::Tuple(list_after(parser, 1, Parser::parse_expr)?),
+            ("rollup", Token::LParen) => Expr::Rollup(list_after(parser, 1, grouping_set)?),
+            ("cube", Token::LParen) => Expr::Cube(list_after(parser, 1, grouping_set)?),
+            ("grouping", next) if bare_word(next) == Some("sets") => {
+                Expr::GroupingSets(list_after(parser, 2, grouping_set)?)
+            }
+            ("variadic", _) => prefixed(parser, marks::VARIADIC, |parser| parser.parse_expr())?,
+            ("symmetric", _) => prefixed(parser, marks::SYMMETRIC, |parser| {
+                parser.parse_subexpr(self.prec_value(Precedence::Between))
+            })?,
             ("values", Token::LParen) => return parser.expected_ref("an expression", second),
             ("left" | "right", Token::LParen) => return Ok(None),
             _ if BEGINS_EXPRESSION.contains(word) => return Ok(None),
@@ -106,8 +138,9 @@ impl Dialect for Grammar {
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, binds: u8) -> Option<Parsed<Expr>> {
         use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
         match left {
-            Expr::BinaryOp { op: Eq | NotEq | Lt | LtEq | Gt | GtEq, .. }
-                if binds == self.prec_value(Precedence::Eq) =>
+            Expr::BinaryOp { op: Eq | NotEq | Lt | LtEq | Gt | GtEq, right, .. }
+                if binds == self.prec_value(Precedence::Eq)
+                    && marks::quantifier(right).is_none() =>
             {
                 Some(parser.expected_ref("the end of a comparison", parser.peek_token_ref()))
             }
@@ -122,7 +155,10 @@ impl Dialect for Grammar {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {
         let [first, second] = parser.peek_tokens_ref();
         let binds = match (&first.token, bare_word(&first.token), phrase_part(&second.token)) {
-            (Token::CustomBinaryOperator(symbol), ..) if is_distinct_test(symbol) => Precedence::Is,
+            (Token::CustomBinaryOperator(symbol), ..) if is_test(symbol) => Precedence::Is,
+            (Token::CustomBinaryOperator(symbol), ..) if symbol == marks::COLLATE => {
+                return Some(Ok(self.prec_value(Precedence::AtTz) + 1));
+            }
             (_, Some("operator"), Some("(")) => Precedence::PgOther,
             (_, Some("operator"), _) | (_, Some("not"), Some("null")) | (Token::Assignment, ..) => {
                 return Some(Ok(self.prec_unknown()));
@@ -143,7 +179,11 @@ impl Dialect for Grammar {
     }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {
-        POSTGRES.prec_value(precedence)
+        match precedence {
+            // A subscript is any expression.
+            Precedence::Colon => self.prec_unknown(),
+            other => POSTGRES.prec_value(other),
+        }
     }
 
     fn is_identifier_start(&self, c: char) -> bool {
@@ -163,6 +203,23 @@ impl Dialect for Grammar {
     }
 
     fn allow_extract_single_quotes(&self) -> bool {
+        true
+    }
+
+    fn supports_array_typedef_with_brackets(&self) -> bool {
+        true
+    }
+
+    /// Without this, `sqlparser` nests whatever join follows one that needs no condition.
+    fn supports_left_associative_joins_without_parens(&self) -> bool {
+        self.has_natural_join.get()
+    }
+
+    fn supports_map_literal_with_angle_brackets(&self) -> bool {
+        true
+    }
+
+    fn supports_struct_literal(&self) -> bool {
         true
     }
 
@@ -191,8 +248,67 @@ impl Dialect for Grammar {
     }
 }
 
-fn is_distinct_test(symbol: &str) -> bool {
-    symbol == IS_DISTINCT_FROM || symbol == IS_NOT_DISTINCT_FROM
+fn is_test(symbol: &str) -> bool {
+    [IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM, marks::IS_JSON, marks::IS_NOT_JSON].contains(&symbol)
+}
+
+/// Passes one token, and gives what follows it under the prefix `mark`.
+fn prefixed(
+    parser: &mut Parser,
+    mark: &str,
+    operand: impl FnOnce(&mut Parser) -> Parsed<Expr>,
+) -> Parsed<Expr> {
+    let prefix = Ident::with_span(parser.next_token().span, mark);
+    Ok(Expr::Prefixed { prefix, value: Box::new(operand(parser)?) })
+}
+
+/// Passes some words, and reads the list in parentheses after them, which may be empty.
+fn list_after<'a, T>(
+    parser: &mut Parser<'a>,
+    words: usize,
+    item: impl FnMut(&mut Parser<'a>) -> Parsed<T>,
+) -> Parsed<Vec<T>> {
+    (0..words).for_each(|_| parser.advance_token());
+    parser.expect_token(&Token::LParen)?;
+    let items = parser.parse_comma_separated0(item, Token::RParen)?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(items)
+}
+
+fn grouping_set(parser: &mut Parser) -> Parsed<Vec<Expr>> {
+    if parser.consume_tokens(&[Token::LParen, Token::RParen]) {
+        return Ok(Vec::new());
+    }
+    Ok(match parser.parse_expr()? {
+        Expr::Tuple(keys) => keys,
+        Expr::Nested(key) => vec![*key],
+        key => vec![key],
+    })
+}
+
+/// The subquery or the array after `ANY` or `ALL`.
+fn quantified(parser: &mut Parser) -> Parsed<Expr> {
+    if let Some(query) = parser.maybe_parse(subquery)? {
+        return Ok(query);
+    }
+    parser.expect_token(&Token::LParen)?;
+    let array = parser.parse_expr()?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(array)
+}
+
+/// `MAP {key: value, ...}`.
+fn map(parser: &mut Parser) -> Parsed<Expr> {
+    parser.advance_token();
+    parser.expect_token(&Token::LBrace)?;
+    let entry = |parser: &mut Parser| {
+        let key = Box::new(parser.parse_expr()?);
+        parser.expect_token(&Token::Colon)?;
+        Ok(MapEntry { key, value: Box::new(parser.parse_expr()?) })
+    };
+    let entries = parser.parse_comma_separated0(entry, Token::RBrace)?;
+    parser.expect_token(&Token::RBrace)?;
+    Ok(Expr::Map(Map { entries }))
 }
 
 fn begins_emit(word: &str, parser: &Parser) -> bool {

@@ -3,6 +3,8 @@
 //! `sqlparser` knows the keywords of every dialect, and would read a column named `top` or `member`
 //! as one. So a word keeps its meaning only if it is listed here.
 
+pub(crate) mod marks;
+
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -37,9 +39,9 @@ pub(super) static BEGINS_EXPRESSION: Words = words!(
 
 /// Keywords of queries and types that are also ordinary names.
 static UNRESERVED: Words = words!(
-    "at between bit by char character cube day dec decimal delete double escape exists extract filter
+    "at between bit by char character day dec decimal delete double escape exists extract filter
     first hour insert interval last materialized minute month next nulls numeric operator ordinality
-    overlay position precision recursive rollup row rows second share substring ties time timestamp
+    overlay position precision recursive row rows second share substring ties time timestamp
     unknown update values varying without year zone"
 );
 

@@ -11,13 +11,12 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Word};
 
+use super::limits::MAX_NAME_BYTES;
 use super::{Locate, keywords, syntax_error, unexpected};
 
 /// Each becomes one operator token, because `sqlparser` lets their right side run on past `AND`.
 pub(crate) const IS_DISTINCT_FROM: &str = "IS DISTINCT FROM";
 pub(crate) const IS_NOT_DISTINCT_FROM: &str = "IS NOT DISTINCT FROM";
-
-const MAX_NAME_BYTES: usize = 63;
 
 /// The text being parsed, indexed by character.
 pub(super) struct Text<'a> {
@@ -101,6 +100,7 @@ pub(super) fn phrase_part(token: &Token) -> Option<&str> {
         Token::LParen => Some("("),
         Token::RParen => Some(")"),
         Token::LBracket => Some("["),
+        Token::CustomBinaryOperator(mark) if mark == keywords::marks::COLLATE => Some("collate"),
         other => bare_word(other),
     }
 }
@@ -165,6 +165,8 @@ impl Lexer<'_> {
             Token::RParen
             | Token::LBracket
             | Token::RBracket
+            | Token::LBrace
+            | Token::RBrace
             | Token::Comma
             | Token::Period
             | Token::Colon

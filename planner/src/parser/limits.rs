@@ -8,6 +8,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Locate;
 
+pub(crate) const MAX_NAME_BYTES: usize = 63;
+
 /// How deep the parser may recurse. A parenthesis or a call takes one level, a subquery two.
 pub(super) const MAX_NESTING: usize = 128;
 
@@ -54,16 +56,36 @@ impl Level {
 /// Refuses tokens whose tree could be too tall, before it is built.
 pub(super) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut level, mut outer) = (Level::default(), Vec::new());
+    let mut structs = 0_usize;
     for token in tokens {
         match &token.token {
-            Token::LParen if outer.len() == MAX_NESTING => {
+            Token::LParen | Token::LBracket | Token::LBrace if outer.len() == MAX_NESTING => {
                 return Err(too_nested().near(token.span));
             }
-            Token::LParen => outer.push(std::mem::take(&mut level)),
-            Token::RParen => {
+            Token::LParen | Token::LBrace => outer.push(std::mem::take(&mut level)),
+            Token::LBracket => {
+                level.links += 1;
+                outer.push(std::mem::take(&mut level));
+            }
+            Token::RParen | Token::RBracket | Token::RBrace => {
                 let height = level.height();
                 level = outer.pop().unwrap_or_default();
                 level.nested = level.nested.max(height);
+            }
+            // The fields of `STRUCT<...>` are parsed by a recursion that `sqlparser` does not count.
+            Token::Word(word) if word.value == "struct" && word.quote_style.is_none() => {
+                structs += 1;
+                if structs > MAX_NESTING {
+                    return Err(too_nested().near(token.span));
+                }
+            }
+            Token::Gt => {
+                structs = structs.saturating_sub(1);
+                level.links += 1;
+            }
+            Token::CustomBinaryOperator(run) if run.starts_with(">>") => {
+                structs = structs.saturating_sub(run.len());
+                level.links += 1;
             }
             Token::Comma => level.end_item(),
             Token::Word(word) => match word.keyword {

@@ -12,10 +12,9 @@ use super::keywords::{Words, words};
 use super::lexer::{bare_word, begins_with, phrase_part};
 
 static STATEMENTS: Words = words!(
-    "alter analyse analyze call cancel checkpoint close cluster comment copy declare describe discard
-    do execute explain fetch grant import kill listen load lock merge move notify prepare reassign
-    recover refresh reindex release replace revoke savepoint security table truncate unlisten vacuum
-    verify wait"
+    "alter analyse analyze call cancel checkpoint cluster comment describe do grant import kill listen
+    load lock merge notify reassign recover refresh reindex replace revoke security truncate
+    vacuum verify wait"
 );
 
 /// The words that may follow `CREATE`, `DROP` or `ALTER`, before the object's name.
@@ -35,61 +34,30 @@ static OBJECT_PREFIXES: Words = words!(
 
 /// A phrase that can mean nothing else, and the construct that it belongs to.
 const PHRASES: &[(&str, &str)] = &[
-    ("[", "an array"),
-    ("array", "an array"),
-    (") over", "a window function (OVER)"),
-    (") within group", "WITHIN GROUP"),
     ("asof join", "ASOF JOIN"),
     ("asof left join", "ASOF JOIN"),
     ("asof inner join", "ASOF JOIN"),
-    ("between symmetric", "BETWEEN SYMMETRIC"),
-    ("between asymmetric", "BETWEEN ASYMMETRIC"),
-    ("collate", "COLLATE"),
     ("collation for", "COLLATION FOR"),
     ("emit on window close", "EMIT ON WINDOW CLOSE"),
-    ("for key share", "FOR KEY SHARE"),
-    ("for no key update", "FOR NO KEY UPDATE"),
-    ("for share", "FOR SHARE"),
     ("for system_time as", "FOR SYSTEM_TIME AS OF"),
     ("for system_version as", "FOR SYSTEM_VERSION AS OF"),
-    ("for update", "FOR UPDATE"),
-    ("from only", "ONLY"),
-    ("group by distinct", "GROUP BY DISTINCT"),
-    ("group by all", "GROUP BY ALL"),
-    ("grouping sets", "GROUPING SETS"),
-    ("ilike all", "ILIKE ALL"),
     ("is document", "IS DOCUMENT"),
-    ("is json", "IS JSON"),
     ("is normalized", "IS NORMALIZED"),
     ("is not document", "IS DOCUMENT"),
-    ("is not json", "IS JSON"),
     ("is not normalized", "IS NORMALIZED"),
-    ("join only", "ONLY"),
-    ("like all", "LIKE ALL"),
-    ("on conflict (", "ON CONFLICT"),
-    ("on conflict do", "ON CONFLICT"),
-    ("on conflict on", "ON CONFLICT"),
-    ("overriding system value", "OVERRIDING SYSTEM VALUE"),
-    ("overriding user value", "OVERRIDING USER VALUE"),
-    ("returning", "RETURNING"),
-    ("rows from (", "ROWS FROM"),
-    ("similar", "SIMILAR TO"),
     ("tablesample", "TABLESAMPLE"),
-    ("update only", "ONLY"),
-    ("variadic", "VARIADIC"),
     ("where current of", "WHERE CURRENT OF"),
-    ("window", "a WINDOW clause"),
-    ("with recursive", "WITH RECURSIVE"),
 ];
 
 /// A phrase at which parsing fails, a word somewhere before it, and the construct that they form.
 const FAILURES: &[(&str, &str, &str)] = &[
-    ("local", "at", "AT LOCAL"),
+    ("limit", "for", "LIMIT after a locking clause"),
     ("offset", "fetch", "OFFSET after FETCH"),
     ("(", "fetch", "an expression in FETCH"),
-    ("on", "join", "a nested JOIN without parentheses"),
-    ("table", "", "TABLE as a query"),
+    ("on", "natural", "a nested JOIN without parentheses beside a NATURAL one"),
     ("uescape", "", "UESCAPE"),
+    ("search", "recursive", "SEARCH in a recursive query"),
+    ("cycle", "recursive", "CYCLE in a recursive query"),
     ("using", "order", "ORDER BY ... USING"),
 ];
 
@@ -138,12 +106,6 @@ pub(super) fn refuse_phrases(tokens: &[TokenWithSpan]) -> Result<()> {
 
 /// The construct that explains why parsing failed between `before` and `after`, if one does.
 pub(super) fn explain_failure(before: &[&Token], after: &[&Token]) -> Option<Error> {
-    let ends_list = after
-        .first()
-        .is_none_or(|next| matches!(phrase_part(next), Some(")" | "where" | "union" | "limit")));
-    if ends_list && before.last().is_some_and(|last| bare_word(last) == Some("select")) {
-        return Some(Error::unsupported("an empty select list without FROM"));
-    }
     let follows = |word: &str| word.is_empty() || before.iter().any(|t| bare_word(t) == Some(word));
     let (.., construct) = FAILURES
         .iter()
