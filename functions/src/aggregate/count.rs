@@ -7,30 +7,15 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, Int64Array};
 use frazil_types::{Failures, Result, SqlType};
 
+use super::holistic::ANY;
 use super::saved::{merge_count, write_integer};
-use super::{Accumulators, Aggregate, Tables};
+use super::{Accumulators, Aggregate, Method, Tables};
 use crate::signature::Signature;
 
-pub(super) static TABLES: Tables = &[&[
-    count(&[]),
-    count(&[SqlType::Bool]),
-    count(&[SqlType::Int2]),
-    count(&[SqlType::Int4]),
-    count(&[SqlType::Int8]),
-    count(&[SqlType::Float4]),
-    count(&[SqlType::Float8]),
-    count(&[SqlType::NUMERIC]),
-    count(&[SqlType::Text]),
-    count(&[SqlType::Varchar(None)]),
-    count(&[SqlType::Bytea]),
-    count(&[SqlType::Date]),
-    count(&[SqlType::Timestamp]),
-    count(&[SqlType::TimestampTz]),
-    count(&[SqlType::Interval]),
-]];
+pub(super) static TABLES: Tables = &[&[count(&[]), count(&[ANY])]];
 
 const fn count(params: &'static [SqlType]) -> Signature<Aggregate> {
-    let body = Aggregate { extreme: None, accumulators: || Box::new(Counts(Vec::new())) };
+    let body = Aggregate(Method::Running { extreme: None, new: || Box::new(Counts(Vec::new())) });
     Signature { names: &["count"], params, returns: SqlType::Int8, body }
 }
 

@@ -58,11 +58,17 @@ impl<const RADIX: u32> Exact<RADIX> {
         *self = Self::from_big(self.big_at(scale) + other.big_at(scale) * weight, scale);
     }
 
-    pub fn squared(&self) -> Self {
-        match self.small_at(self.scale).and_then(|units| units.checked_mul(units)) {
-            Some(units) => Self::new(units, self.scale * 2),
-            None => Self::from_big(self.big_at(self.scale).pow(2), self.scale * 2),
+    pub fn times(&self, other: &Self) -> Self {
+        let scale = self.scale + other.scale;
+        let small = self.small_at(self.scale).zip(other.small_at(other.scale));
+        match small.and_then(|(a, b)| a.checked_mul(b)) {
+            Some(units) => Self::new(units, scale),
+            None => Self::from_big(self.big_at(self.scale) * other.big_at(other.scale), scale),
         }
+    }
+
+    pub fn squared(&self) -> Self {
+        self.times(self)
     }
 
     pub fn is_positive(&self) -> bool {

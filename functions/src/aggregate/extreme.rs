@@ -2,16 +2,17 @@
 //! values, such as 1.0 and 1.00, the later one wins, as in Postgres.
 //!
 //! Saved: 0 if there is no value. Otherwise 1, then the value as bytes: little-endian for a number,
-//! date or timestamp, and for any other type its cell in Arrow.
+//! date or time, and for any other type its cell in Arrow.
 
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 
 use frazil_types::{Interval, Numeric, Result};
 
 use super::Tables;
 use super::groups::{Accumulate, State, aggregates};
 use super::saved::{damaged, read_bytes, read_integer, write_bytes, write_integer};
-use crate::value::{Bytea, Date, SqlOrd, Text, Timestamp, TimestampTz};
+use crate::value::{Bytea, Date, Oid, SqlOrd, Text, Time, Timestamp, TimestampTz};
 
 macro_rules! extremes {
     ($($input:ty: $kept:ty, $get:ident;)*) => {
@@ -31,7 +32,9 @@ pub(super) static TABLES: Tables = &[extremes! {
     Numeric: Numeric, to_owned;
     Text: str, as_deref;
     Bytea: [u8], as_deref;
+    Oid: u32, to_owned;
     Date: i32, to_owned;
+    Time: i64, to_owned;
     Timestamp: i64, to_owned;
     TimestampTz: i64, to_owned;
     Interval: Interval, to_owned;
@@ -62,7 +65,13 @@ macro_rules! kept_numbers {
     )*};
 }
 
-kept_numbers!(i16, i32, i64, f32, f64);
+kept_numbers!(i16, i32, i64, u32, f32, f64);
+
+impl SqlOrd for u32 {
+    fn sql_cmp(&self, other: &Self) -> Ordering {
+        self.cmp(other)
+    }
+}
 
 impl Kept for Numeric {
     fn write(&self, out: &mut Vec<u8>) {

@@ -4,12 +4,13 @@
 //! "sum"(i32 => sum: IntegerSum) -> Result<Option<i64>> = sum.to_i64();
 //! ```
 //!
-//! The line gives the argument's type, a name and a type for the state, and the result in terms of
+//! The line gives the arguments' types, a name and a type for the state, and the result in terms of
 //! the state. The types of argument and result are those of `value.rs`.
 
 use std::marker::PhantomData;
 
 use arrow::array::{Array, ArrayRef};
+use arrow::buffer::NullBuffer;
 use frazil_types::{Error, Failures, Result};
 
 use super::Accumulators;
@@ -31,6 +32,46 @@ pub(super) trait State: Default + Send + 'static {
 
 pub(super) trait Accumulate<V>: State {
     fn add(&mut self, value: V, weight: i64);
+}
+
+/// The types of an aggregate's arguments, as a tuple.
+pub(super) trait Arguments: 'static {
+    type Columns<'a>: Copy;
+    type Value<'a>;
+
+    fn columns(args: &[ArrayRef]) -> Result<Self::Columns<'_>>;
+
+    fn read<'a>(columns: Self::Columns<'a>, row: usize) -> Result<Self::Value<'a>>;
+}
+
+impl<A: Input> Arguments for (A,) {
+    type Columns<'a> = A::Column<'a>;
+    type Value<'a> = A::Value<'a>;
+
+    fn columns(args: &[ArrayRef]) -> Result<Self::Columns<'_>> {
+        let [a] = args else { return Err(Error::internal("wrong number of arguments")) };
+        A::column(a.as_ref())
+    }
+
+    #[inline]
+    fn read<'a>(column: Self::Columns<'a>, row: usize) -> Result<Self::Value<'a>> {
+        A::read(column, row)
+    }
+}
+
+impl<A: Input, B: Input> Arguments for (A, B) {
+    type Columns<'a> = (A::Column<'a>, B::Column<'a>);
+    type Value<'a> = (A::Value<'a>, B::Value<'a>);
+
+    fn columns(args: &[ArrayRef]) -> Result<Self::Columns<'_>> {
+        let [a, b] = args else { return Err(Error::internal("wrong number of arguments")) };
+        Ok((A::column(a.as_ref())?, B::column(b.as_ref())?))
+    }
+
+    #[inline]
+    fn read<'a>((a, b): Self::Columns<'a>, row: usize) -> Result<Self::Value<'a>> {
+        Ok((A::read(a, row)?, B::read(b, row)?))
+    }
 }
 
 type Finish<S> = fn(&[S], &[u32], &mut Failures) -> Result<ArrayRef>;
@@ -57,7 +98,7 @@ impl<I, S: State> Groups<I, S> {
     }
 }
 
-impl<I: Input, S: State + for<'a> Accumulate<I::Value<'a>>> Accumulators for Groups<I, S> {
+impl<I: Arguments, S: State + for<'a> Accumulate<I::Value<'a>>> Accumulators for Groups<I, S> {
     fn resize(&mut self, groups: usize) {
         self.heap_size -= self.states.iter().skip(groups).map(S::heap_size).sum::<usize>();
         self.states.resize_with(groups, S::default);
@@ -67,14 +108,14 @@ impl<I: Input, S: State + for<'a> Accumulate<I::Value<'a>>> Accumulators for Gro
     }
 
     fn update(&mut self, args: &[ArrayRef], groups: &[u32], weights: &[i64]) -> Result<()> {
-        let [arg] = args else { return Err(Error::internal("wrong number of arguments")) };
         if S::EXTREME.is_some() && weights.iter().any(|&weight| weight < 0) {
             return Err(Error::internal("min and max cannot take a value back"));
         }
-        let (column, nulls) = (I::column(arg.as_ref())?, arg.nulls());
+        let columns = I::columns(args)?;
+        let nulls = args.iter().fold(None, |all, arg| NullBuffer::union(all.as_ref(), arg.nulls()));
         for (row, (&group, &weight)) in groups.iter().zip(weights).enumerate() {
-            if weight != 0 && nulls.is_none_or(|nulls| nulls.is_valid(row)) {
-                let value = I::read(column, row)?;
+            if weight != 0 && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                let value = I::read(columns, row)?;
                 self.change(group, |state| state.add(value, weight));
             }
         }
@@ -100,25 +141,26 @@ impl<I: Input, S: State + for<'a> Accumulate<I::Value<'a>>> Accumulators for Gro
 
 macro_rules! aggregates {
     ($(
-        $($name:literal)|+ ($input:ty => $state:ident: $kind:ty) -> $output:ty = $result:expr;
+        $($name:literal)|+ ($($input:ty),+ => $state:ident: $kind:ty)
+            -> $output:ty = $result:expr;
     )*) => {
         &[$($crate::signature::Signature {
             names: &[$($name),+],
-            params: &[<$input as $crate::value::Input>::TYPE],
+            params: &[$(<$input as $crate::value::Input>::TYPE),+],
             returns: <$output as $crate::value::Output>::TYPE,
-            body: $crate::aggregate::Aggregate {
+            body: $crate::aggregate::Aggregate($crate::aggregate::Method::Running {
                 extreme: <$kind as $crate::aggregate::groups::State>::EXTREME,
-                accumulators: || {
+                new: || {
                     use $crate::aggregate::groups::Groups;
                     use $crate::value::{Output, build_column};
-                    Box::new(Groups::<$input, $kind>::new(|states, groups, failures| {
+                    Box::new(Groups::<($($input,)+), $kind>::new(|states, groups, failures| {
                         build_column::<$output>(groups.len(), failures, |row, builder| {
                             let $state = &states[groups[row] as usize];
                             <$output as Output>::push(builder, $result)
                         })
                     }))
                 },
-            },
+            }),
         }),*]
     };
 }

@@ -181,7 +181,7 @@ impl Sum<2> {
         self.checked(self.float(|bits| bits as f64))
     }
 
-    fn divided_by(&self, count: i64) -> f64 {
+    pub fn divided_by(&self, count: i64) -> f64 {
         self.float(|bits| bits as f64 / count as f64)
     }
 }

@@ -7,10 +7,10 @@ use frazil_types::{Numeric, Result};
 use num_bigint::BigInt;
 
 use super::Tables;
-use super::exact::{Exact, times_power_of_two};
+use super::exact::Exact;
 use super::groups::{Accumulate, State, aggregates};
+use super::regression::divided;
 use super::sum::{Sum, Summand};
-use crate::scalar::float_overflow;
 
 macro_rules! statistics {
     ($input:ty, $state:ty => $output:ty) => {
@@ -37,20 +37,20 @@ pub(super) static TABLES: Tables = &[
 ];
 
 #[derive(Default)]
-struct Moments<const RADIX: u32> {
-    sum: Sum<RADIX>,
-    squares: Exact<RADIX>,
+pub(super) struct Moments<const RADIX: u32> {
+    pub sum: Sum<RADIX>,
+    pub squares: Exact<RADIX>,
 }
 
 impl<const RADIX: u32> Moments<RADIX> {
     /// `n (n - lost)`, if there are more than `lost` values.
-    fn divisor(&self, lost: i64) -> Option<i128> {
+    pub fn divisor(&self, lost: i64) -> Option<i128> {
         let count = self.sum.count().filter(|&count| count > lost)?;
         Some(i128::from(count) * i128::from(count - lost))
     }
 
     /// `n Σx² - (Σx)²`, if all the values are finite.
-    fn spread(&self) -> Option<Exact<RADIX>> {
+    pub fn spread(&self) -> Option<Exact<RADIX>> {
         let mut spread = Exact::default();
         spread.add(&self.squares, self.sum.tally.total());
         spread.add(&self.sum.finite.squared(), -1);
@@ -78,10 +78,7 @@ impl Moments<10> {
 
 impl Moments<2> {
     fn variance(&self, divisor: i128) -> Result<f64> {
-        let Some(spread) = self.spread() else { return Ok(f64::NAN) };
-        let (bits, exponent) = spread.leading_bits();
-        let variance = times_power_of_two(bits as f64 / divisor as f64, exponent);
-        if variance.is_infinite() { Err(float_overflow()) } else { Ok(variance) }
+        divided(self.spread(), divisor)
     }
 
     fn deviation(&self, divisor: i128) -> Result<f64> {
