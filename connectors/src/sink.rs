@@ -15,6 +15,7 @@ use crate::Options;
 /// What a sink is made from.
 #[derive(Clone, Debug)]
 pub struct SinkSpec {
+    pub schema: String,
     pub name: String,
     pub id: u32,
     /// Random, and fixed at `CREATE SINK`: it tells this sink from one of another data directory.

@@ -1,35 +1,16 @@
-//! The sink's columns as Iceberg holds them.
-//!
-//! | SQL | Iceberg | What does not fit |
-//! |---|---|---|
-//! | `smallint` | `int` | |
-//! | `numeric(p,s)` up to 38 digits | `decimal(p,s)` | |
-//! | other `numeric` | `decimal(38,10)` | rounded; NULL if too large or not finite |
-//! | `date`, `timestamp`, `timestamptz` | the same | the infinities are NULL |
-//! | `interval` | `string` | |
-//!
-//! Conversion depends on the value alone, so a retraction meets the same fate as its insert.
+//! The sink's columns, and the fields of the Iceberg table that take them.
 
 use std::collections::HashSet;
-use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Builder, StringBuilder};
-use arrow::compute::cast;
-use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, TimestampMicrosecondType as MicrosType,
-};
-use frazil_types::{
-    Batch, ChangeBatch, Column, Error, Interval, Notice, Numeric, Precision, Result, SqlState,
-    SqlType,
-};
+use arrow::array::ArrayRef;
+use frazil_types::{Batch, ChangeBatch, Column, Error, Notice, Result, SqlState, SqlType};
 use iceberg::TableIdent;
-use iceberg::spec::{FormatVersion, NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
+use iceberg::spec::{FormatVersion, NestedField, NestedFieldRef, Schema, Type};
 
+use super::convert::{convert, converted_type, iceberg_type, is_unbounded_numeric, part_types};
 use crate::table::{Table, misuse};
 
-const WIDE_DIGITS: u8 = 38;
-const WIDE_SCALE: i8 = 10;
 /// How many values that do not fit are reported by one delivery.
 const MAX_MISFITS: usize = 1000;
 
@@ -44,22 +25,9 @@ impl Columns {
         if input.is_empty() {
             return Err(Error::unsupported("an Iceberg sink with no columns"));
         }
-        let mut names = HashSet::new();
+        check_names(&input)?;
         for Column { name, ty } in &input {
-            if !names.insert(name) {
-                let message = format!("column \"{name}\" specified more than once");
-                return Err(Error::new(SqlState::DuplicateColumn, message));
-            }
-            if *ty == SqlType::Interval {
-                notices.push(Notice(format!(
-                    "column \"{name}\" is written as text, since Iceberg has no interval type"
-                )));
-            } else if is_unbounded_numeric(ty) {
-                notices.push(Notice(format!(
-                    "column \"{name}\" of type {ty} is written as decimal(38,10), and a value that \
-                     does not fit as NULL; cast it to numeric(p,s) to choose otherwise"
-                )));
-            }
+            check_type(&format!("column \"{name}\""), ty, notices)?;
         }
         let types = input.iter().map(|column| converted_type(&column.ty)).collect();
         Ok(Self { input, types })
@@ -71,8 +39,9 @@ impl Columns {
 
     /// The schema of a new table. No field is required, or an identifier: NULL may be in a key.
     pub fn schema(&self) -> Result<Schema> {
+        let mut last_id = self.input.len() as i32;
         let fields = (1..).zip(self.input.iter().zip(&self.types)).map(|(id, (column, ty))| {
-            Arc::new(NestedField::optional(id, &column.name, iceberg_type(ty)))
+            Arc::new(NestedField::optional(id, &column.name, iceberg_type(ty, &mut last_id)))
         });
         Schema::builder().with_fields(fields).build().map_err(misuse)
     }
@@ -105,8 +74,9 @@ impl Columns {
                 let message = format!("{subject} does not exist");
                 return Err(Error::new(SqlState::UndefinedColumn, message));
             };
-            let (found, written) = (&field.field_type, iceberg_type(ty));
-            if **found != written {
+            let (found, written) = (&field.field_type, iceberg_type(ty, &mut 0));
+            if !is_same_type(found, &written) {
+                let (found, written) = (describe(found), describe(&written));
                 let message =
                     format!("{subject} is of type {found}, but the sink writes {written}");
                 return Err(Error::new(SqlState::DatatypeMismatch, message)
@@ -127,108 +97,76 @@ impl Columns {
                     misfits.push(Error::new(state, message));
                 }
             };
-            match &column.ty {
-                SqlType::Int2 => Ok(cast(array, &DataType::Int32)?),
-                SqlType::Interval => intervals_to_text(array),
-                SqlType::Date => {
-                    without_infinities::<Date32Type>(array, [i32::MIN, i32::MAX], report)
-                }
-                SqlType::Timestamp | SqlType::TimestampTz => {
-                    without_infinities::<MicrosType>(array, [i64::MIN, i64::MAX], report)
-                }
-                ty if is_unbounded_numeric(ty) => numerics_to_decimal(array, &mut report),
-                _ => Ok(array.clone()),
-            }
+            convert(array, &column.ty, &mut report)
         };
         let columns = self.input.iter().zip(changes.rows().columns()).map(convert);
         Ok(Batch::new(columns.collect::<Result<_>>()?, changes.len()))
     }
 }
 
-fn is_unbounded_numeric(ty: &SqlType) -> bool {
-    matches!(ty, SqlType::Numeric(precision) if precision.and_then(Precision::decimal128).is_none())
+fn check_names(columns: &[Column]) -> Result<()> {
+    let mut names = HashSet::new();
+    match columns.iter().find(|column| !names.insert(&column.name)) {
+        Some(Column { name, .. }) => {
+            let message = format!("column \"{name}\" specified more than once");
+            Err(Error::new(SqlState::DuplicateColumn, message))
+        }
+        None => Ok(()),
+    }
 }
 
-fn converted_type(ty: &SqlType) -> SqlType {
+/// Says where a value of `ty`, which `subject` names, changes on its way to Iceberg.
+fn check_type(subject: &str, ty: &SqlType, notices: &mut Vec<Notice>) -> Result<()> {
     match ty {
-        SqlType::Int2 => SqlType::Int4,
-        SqlType::Interval => SqlType::Text,
-        ty if is_unbounded_numeric(ty) => SqlType::Numeric(Some(Precision {
-            digits: WIDE_DIGITS.into(),
-            scale: WIDE_SCALE.into(),
-        })),
-        ty => ty.clone(),
+        SqlType::Struct(fields) if fields.is_empty() => {
+            return Err(Error::unsupported("a struct with no fields in an Iceberg sink"));
+        }
+        SqlType::Struct(fields) => check_names(fields)?,
+        ty if is_unbounded_numeric(ty) => notices.push(Notice(format!(
+            "{subject} of type {ty} is written as decimal(38,10), and a value that does not fit \
+             as NULL; cast it to numeric(p,s) to choose otherwise"
+        ))),
+        ty if ty.category() != 'S' && converted_type(ty) == SqlType::Text => {
+            let notice = format!("{subject} is written as text, since Iceberg has no {ty} type");
+            notices.push(Notice(notice));
+            return Ok(());
+        }
+        _ => {}
+    }
+    let part = format!("a part of {}", subject.trim_start_matches("a part of "));
+    part_types(ty).into_iter().try_for_each(|ty| check_type(&part, ty, notices))
+}
+
+/// Whether two types differ in nothing but the ids of the fields within them.
+fn is_same_type(a: &Type, b: &Type) -> bool {
+    let same = |a: &NestedFieldRef, b: &NestedFieldRef| {
+        a.name == b.name && a.required == b.required && is_same_type(&a.field_type, &b.field_type)
+    };
+    match (a, b) {
+        (Type::List(a), Type::List(b)) => same(&a.element_field, &b.element_field),
+        (Type::Map(a), Type::Map(b)) => {
+            same(&a.key_field, &b.key_field) && same(&a.value_field, &b.value_field)
+        }
+        (Type::Struct(a), Type::Struct(b)) => {
+            let (a, b) = (a.fields(), b.fields());
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+        }
+        _ => a == b,
     }
 }
 
-fn iceberg_type(ty: &SqlType) -> Type {
-    Type::Primitive(match ty {
-        SqlType::Bool => PrimitiveType::Boolean,
-        SqlType::Int2 | SqlType::Int4 => PrimitiveType::Int,
-        SqlType::Int8 => PrimitiveType::Long,
-        SqlType::Float4 => PrimitiveType::Float,
-        SqlType::Float8 => PrimitiveType::Double,
-        SqlType::Numeric(precision) => {
-            let exact = precision.and_then(Precision::decimal128);
-            let (digits, scale) = exact.unwrap_or((WIDE_DIGITS, WIDE_SCALE));
-            PrimitiveType::Decimal { precision: digits.into(), scale: scale.unsigned_abs().into() }
+/// As `Display` does, but with what lies within a list, a map or a struct.
+fn describe(ty: &Type) -> String {
+    let part = |field: &NestedFieldRef| {
+        let required = if field.required { " not null" } else { "" };
+        format!("{} {}{required}", field.name, describe(&field.field_type))
+    };
+    match ty {
+        Type::List(list) => format!("list<{}>", part(&list.element_field)),
+        Type::Map(map) => format!("map<{}, {}>", part(&map.key_field), part(&map.value_field)),
+        Type::Struct(fields) => {
+            format!("struct<{}>", fields.fields().iter().map(part).collect::<Vec<_>>().join(", "))
         }
-        SqlType::Bytea => PrimitiveType::Binary,
-        SqlType::Date => PrimitiveType::Date,
-        SqlType::Timestamp => PrimitiveType::Timestamp,
-        SqlType::TimestampTz => PrimitiveType::Timestamptz,
-        _ => PrimitiveType::String,
-    })
-}
-
-fn without_infinities<T: ArrowPrimitiveType>(
-    array: &ArrayRef,
-    infinities: [T::Native; 2],
-    mut report: impl FnMut(usize, SqlState, &str),
-) -> Result<ArrayRef> {
-    let values = array.as_primitive::<T>();
-    let is_infinite = |value: &T::Native| infinities.contains(value);
-    if !values.values().iter().any(is_infinite) {
-        return Ok(array.clone());
+        _ => ty.to_string(),
     }
-    for (row, value) in values.iter().enumerate() {
-        if value.as_ref().is_some_and(is_infinite) {
-            report(row, SqlState::DatetimeFieldOverflow, "its dates and times cannot be infinite");
-        }
-    }
-    let finite = values.unary_opt::<_, T>(|value| Some(value).filter(|value| !is_infinite(value)));
-    Ok(Arc::new(finite.with_data_type(array.data_type().clone())))
-}
-
-fn numerics_to_decimal(
-    array: &ArrayRef,
-    report: &mut impl FnMut(usize, SqlState, &str),
-) -> Result<ArrayRef> {
-    let mut decimals = Decimal128Builder::with_capacity(array.len())
-        .with_precision_and_scale(WIDE_DIGITS, WIDE_SCALE)?;
-    for (row, cell) in array.as_binary::<i32>().iter().enumerate() {
-        let value = cell.map(Numeric::decode).transpose()?;
-        let finite = value.as_ref().filter(|value| value.is_finite());
-        let decimal = finite.and_then(|value| value.to_decimal128(WIDE_DIGITS, WIDE_SCALE).ok());
-        if let (Some(value), None) = (value, decimal) {
-            let reason = format!("{:.64} does not fit in decimal(38,10)", value.to_string());
-            report(row, SqlState::NumericValueOutOfRange, &reason);
-        }
-        decimals.append_option(decimal);
-    }
-    Ok(Arc::new(decimals.finish()))
-}
-
-fn intervals_to_text(array: &ArrayRef) -> Result<ArrayRef> {
-    let mut texts = StringBuilder::new();
-    for cell in array.as_fixed_size_binary() {
-        match cell {
-            Some(bytes) => {
-                write!(texts, "{}", Interval::from_bytes(bytes)?).map_err(Error::internal)?;
-                texts.append_value("");
-            }
-            None => texts.append_null(),
-        }
-    }
-    Ok(Arc::new(texts.finish()))
 }

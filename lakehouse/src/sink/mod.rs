@@ -5,6 +5,7 @@
 
 mod catch_up;
 mod columns;
+mod convert;
 mod delivery;
 mod entry;
 mod index;
@@ -54,7 +55,7 @@ pub struct IcebergSink {
 impl IcebergSink {
     /// Checks the options and the columns' types, with no I/O.
     pub fn new(spec: SinkSpec, builtin: Arc<BuiltinCatalog>) -> Result<(Self, Vec<Notice>)> {
-        let (options, mut notices) = SinkOptions::parse(&spec.options)?;
+        let (options, mut notices) = SinkOptions::parse(&spec.options, &spec.schema)?;
         let columns = Columns::new(spec.columns.clone(), &mut notices)?;
         let (sink_type, mode) = Mode::choose(&spec, &options, &mut notices)?;
         // A commit to the built-in catalog cannot outlive the process that began it.

@@ -19,7 +19,6 @@ use crate::store::Properties;
 
 const DEFAULT_INTERVAL_SECONDS: u32 = 10;
 const DEFAULT_RETRIES: u32 = 8;
-const DEFAULT_NAMESPACE: &str = "public";
 
 /// Options of the dialect for which Frazil has one behaviour, and the value that names it.
 const FIXED: [(&str, &str); 11] = [
@@ -96,7 +95,8 @@ pub struct SinkOptions {
 }
 
 impl SinkOptions {
-    pub fn parse(options: &Options) -> Result<(Self, Vec<Notice>)> {
+    /// In the built-in catalog, the namespace defaults to the sink's `schema`.
+    pub fn parse(options: &Options, schema: &str) -> Result<(Self, Vec<Notice>)> {
         let mut reader = OptionReader::new(options);
         let mut secrets = Secrets::default();
         reader.take("connector");
@@ -111,7 +111,7 @@ impl SinkOptions {
         let rest = read_rest(&mut reader, is_rest, &storage, &mut secrets)?;
         let namespace = match rest {
             Some(_) => reader.require("database.name")?,
-            None => reader.take("database.name").unwrap_or_else(|| DEFAULT_NAMESPACE.into()),
+            None => reader.take("database.name").unwrap_or_else(|| schema.into()),
         };
         let types = [("append-only", SinkType::AppendOnly), ("upsert", SinkType::Upsert)];
         let seconds = reader.take_parsed("commit_checkpoint_interval")?;

@@ -4,6 +4,7 @@
 
 mod draft;
 mod manifests;
+mod nested;
 mod reader;
 mod writer;
 

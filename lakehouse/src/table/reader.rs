@@ -16,7 +16,7 @@ use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::schema::types::TypePtr;
 
-use super::LiveFile;
+use super::{LiveFile, nested};
 use crate::store::{OrCannot, Store};
 
 /// The given fields of every row, as the given types. A field that the file lacks is NULL.
@@ -49,8 +49,11 @@ pub async fn read_columns(
 
     let batches = batches.or_cannot("read", &path)?.map(move |batch| {
         let batch: RecordBatch = batch.or_cannot("read", &path)?;
-        let columns = sources.iter().map(|(source, ty)| match source {
-            Some(column) => cast(batch.column(*column), ty).or_cannot("read", &path),
+        let columns = sources.iter().map(|(source, ty)| match source.map(|at| batch.column(at)) {
+            Some(column) if column.data_type().is_nested() && *ty == DataType::Binary => {
+                nested::to_cells(column)
+            }
+            Some(column) => cast(column, ty).or_cannot("read", &path),
             None => Ok(new_null_array(ty, batch.num_rows())),
         });
         Ok(Batch::new(columns.collect::<Result<_>>()?, batch.num_rows()))

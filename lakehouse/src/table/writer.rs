@@ -20,7 +20,7 @@ use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use uuid::Uuid;
 
-use super::{Table, misuse};
+use super::{Table, misuse, nested};
 use crate::store::{OrCannot, Store};
 
 /// A file is in memory until it is closed.
@@ -112,10 +112,13 @@ impl RollingWriter {
         if rows.is_empty() {
             return Ok(());
         }
-        // Iceberg's `binary` has wider offsets than `bytea`. No other column changes.
         let columns = rows.columns().iter().zip(self.schema.fields());
-        let columns = columns.map(|(column, field)| cast(column, field.data_type()));
-        let batch = RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_, _>>()?)?;
+        let columns = columns.map(|(column, field)| match field.data_type() {
+            ty if ty.is_nested() => nested::from_cells(column, ty),
+            // Iceberg's `binary` has wider offsets than `bytea`. No other column changes.
+            ty => Ok(cast(column, ty)?),
+        });
+        let batch = RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?;
         let mut writer = match self.open.take() {
             Some(writer) => writer,
             None => self.begin_file().await?,

@@ -75,6 +75,7 @@ impl Connectors {
             ));
         }
         let spec = SinkSpec {
+            schema: object.schema.clone(),
             name: object.name.clone(),
             id: object.id.0,
             incarnation: incarnation.into(),

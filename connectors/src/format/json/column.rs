@@ -16,6 +16,7 @@ use frazil_types::{
     fit_varchar, parse_bytea,
 };
 
+use super::nested::NestedWriter;
 use super::scanner::{Kind, Token};
 use super::time::EpochUnit;
 use super::{number, time};
@@ -49,6 +50,8 @@ enum Values {
     Timestamp(Vec<i64>),
     TimestampTz(Vec<i64>, EpochUnit),
     Interval(Vec<[u8; 16]>),
+    Time(Vec<i64>),
+    Nested(Box<NestedWriter>),
     /// The types whose values take an allocation or are rare, so are built one by one.
     Other(Vec<Datum>),
 }
@@ -74,7 +77,11 @@ impl ColumnWriter {
             SqlType::Timestamp => Values::Timestamp(Vec::new()),
             SqlType::TimestampTz => Values::TimestampTz(Vec::new(), timestamptz_unit),
             SqlType::Interval => Values::Interval(Vec::new()),
-            _ => Values::Other(Vec::new()),
+            SqlType::Time => Values::Time(Vec::new()),
+            ty => match NestedWriter::new(ty, timestamptz_unit) {
+                Some(nested) => Values::Nested(Box::new(nested)),
+                None => Values::Other(Vec::new()),
+            },
         };
         let nulls = NullBufferBuilder::new(0);
         Self { column: column.clone(), values, nulls, utc: TimeZone::utc() }
@@ -84,10 +91,18 @@ impl ColumnWriter {
         &self.column.name
     }
 
-    /// Appends a value that is not NULL, whose content is `text`. A failure appends nothing.
+    pub fn ty(&self) -> &SqlType {
+        &self.column.ty
+    }
+
+    /// Appends a value of `message`, with `unescaped` as scratch space. A failure appends nothing.
     #[inline(always)]
-    pub fn push(&mut self, token: &Token, text: &str) -> Result<()> {
-        let ty = &self.column.ty;
+    pub fn push(&mut self, token: &Token, message: &str, unescaped: &mut String) -> Result<()> {
+        if token.kind == Kind::Null {
+            self.push_null();
+            return Ok(());
+        }
+        let (ty, text) = (&self.column.ty, token.content(message, unescaped));
         match &mut self.values {
             Values::Text { values, max_chars } => {
                 if token.kind == Kind::EscapedString && text.contains('\0') {
@@ -105,7 +120,13 @@ impl ColumnWriter {
                 "false" => false,
                 _ => Datum::parse(text, ty, &self.utc)? == Datum::Bool(true),
             }),
-            Values::Other(values) => values.push(Datum::parse(text, ty, &self.utc)?),
+            Values::Nested(values) => values.push(token.source(message))?,
+            Values::Other(values) => values.push(match ty {
+                SqlType::Json | SqlType::Jsonb => {
+                    Datum::parse(token.source(message), ty, &self.utc)?
+                }
+                _ => Datum::parse(text, ty, &self.utc)?,
+            }),
             _ if matches!(token.kind, Kind::Bool | Kind::Nested) => return Err(mismatch(ty)),
             Values::Int2(values) => values.push(number::integer(token, text, ty)?),
             Values::Int4(values) => values.push(number::integer(token, text, ty)?),
@@ -129,6 +150,7 @@ impl ColumnWriter {
                 })?;
             }
             Values::Date(values) => values.push(time::date(token, text)?),
+            Values::Time(values) => values.push(time::time_of_day(token, text)?),
             Values::Timestamp(values) => values.push(time::timestamp(token, text)?),
             Values::TimestampTz(values, unit) => {
                 values.push(time::timestamptz(token, text, *unit, &self.utc)?);
@@ -166,6 +188,7 @@ impl ColumnWriter {
                 let (offsets, bytes) = values.finish();
                 return Ok(Arc::new(BinaryArray::try_new(offsets, bytes, nulls)?));
             }
+            Values::Nested(values) => return values.finish(),
             Values::Other(values) => {
                 let mut column = ColumnBuilder::new(&self.column.ty, len);
                 values.drain(..).try_for_each(|value| column.push(&value))?;
@@ -173,9 +196,10 @@ impl ColumnWriter {
             }
             Values::Int2(values) => take_buffer(values),
             Values::Int4(values) | Values::Date(values) => take_buffer(values),
-            Values::Int8(values) | Values::Timestamp(values) | Values::TimestampTz(values, _) => {
-                take_buffer(values)
-            }
+            Values::Int8(values)
+            | Values::Time(values)
+            | Values::Timestamp(values)
+            | Values::TimestampTz(values, _) => take_buffer(values),
             Values::Float4(values) => take_buffer(values),
             Values::Float8(values) => take_buffer(values),
             Values::Decimal { values, .. } => take_buffer(values),
@@ -193,7 +217,10 @@ impl Values {
             Self::Bool(values) => values.resize(rows, false),
             Self::Int2(values) => values.resize(rows, 0),
             Self::Int4(values) | Self::Date(values) => values.resize(rows, 0),
-            Self::Int8(values) | Self::Timestamp(values) | Self::TimestampTz(values, _) => {
+            Self::Int8(values)
+            | Self::Time(values)
+            | Self::Timestamp(values)
+            | Self::TimestampTz(values, _) => {
                 values.resize(rows, 0);
             }
             Self::Float4(values) => values.resize(rows, 0.0),
@@ -203,6 +230,7 @@ impl Values {
                 values.resize(rows);
             }
             Self::Interval(values) => values.resize(rows, [0; 16]),
+            Self::Nested(values) => values.resize(rows),
             Self::Other(values) => values.resize(rows, Datum::Null),
         }
     }
@@ -258,6 +286,6 @@ fn take_buffer<T: ArrowNativeType>(values: &mut Vec<T>) -> Buffer {
 }
 
 #[cold]
-fn mismatch(ty: &SqlType) -> Error {
+pub fn mismatch(ty: &SqlType) -> Error {
     Error::new(SqlState::DatatypeMismatch, format!("it is not of type {ty}"))
 }

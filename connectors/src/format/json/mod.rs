@@ -1,12 +1,14 @@
-//! JSON objects into Arrow columns, with no tree in between and no allocation for a row.
+//! JSON objects into Arrow columns, with no tree in between and no allocation for a row
+//! of plain values.
 //!
 //! One pass over a message checks all of its syntax and leaves, for each column, a token that
 //! points at its value (`scanner`, `keys`). The tokens are then converted and appended (`column`,
-//! `number`, `time`). If one does not fit, the columns before it are cut back, so a bad message
+//! `number`, `time`, `nested`). If one does not fit, the columns before it are cut back, so a bad message
 //! leaves no trace.
 
 mod column;
 mod keys;
+mod nested;
 mod number;
 mod scanner;
 #[cfg(test)]
@@ -17,7 +19,7 @@ use frazil_types::{Batch, Column, Result};
 
 use column::ColumnWriter;
 use keys::Keys;
-use scanner::{Kind, Scanner, SyntaxError, Token};
+use scanner::{Scanner, SyntaxError, Token};
 
 pub(super) use time::EpochUnit;
 
@@ -71,6 +73,11 @@ impl JsonDecoder {
         Ok(Batch::new(columns, std::mem::take(&mut self.rows)))
     }
 
+    fn truncate(&mut self, rows: usize) {
+        self.columns.iter_mut().for_each(|column| column.truncate(rows));
+        self.rows = rows;
+    }
+
     /// Fills `cells`. Of two keys for one column the later wins, unless only the first is exact.
     fn scan(&mut self, text: &str) -> Result<(), SyntaxError> {
         self.cells.fill(MISSING);
@@ -90,10 +97,7 @@ impl JsonDecoder {
 
     fn append(&mut self, text: &str) -> Result<(), String> {
         for (column, Cell { token, .. }) in self.columns.iter_mut().zip(&self.cells) {
-            if token.kind == Kind::Null {
-                column.push_null();
-            } else if let Err(error) = column.push(token, token.content(text, &mut self.unescaped))
-            {
+            if let Err(error) = column.push(token, text, &mut self.unescaped) {
                 if self.lenient {
                     column.push_null();
                     continue;
@@ -101,7 +105,7 @@ impl JsonDecoder {
                 let (name, value) = (column.name(), excerpt(token.source(text), 80));
                 let cause = excerpt(&error.to_string(), 240);
                 let reason = format!("column \"{name}\" cannot take the value {value}: {cause}");
-                self.columns.iter_mut().for_each(|column| column.truncate(self.rows));
+                self.truncate(self.rows);
                 return Err(reason);
             }
         }

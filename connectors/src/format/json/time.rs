@@ -1,4 +1,4 @@
-//! JSON values as dates and timestamps: a count since 1970, or any spelling that Postgres takes
+//! JSON values as dates and times: a count since 1970, or any spelling that Postgres takes
 //! and that can mean only one thing.
 
 use frazil_types::datetime::{self, MICROS_PER_DAY};
@@ -46,6 +46,16 @@ pub fn date(token: &Token, text: &str) -> Result<i32> {
     } else {
         datetime::parse_date(unambiguous(text)?)
     }
+}
+
+/// A number counts milliseconds since midnight.
+pub fn time_of_day(token: &Token, text: &str) -> Result<i64> {
+    if token.is_string() {
+        return datetime::parse_time(text);
+    }
+    let micros = i64::try_from(number::decimal(token, text, 38, 3)?).ok();
+    let in_range = micros.filter(|micros| (0..=MICROS_PER_DAY).contains(micros));
+    in_range.ok_or_else(|| number::out_of_range(&SqlType::Time))
 }
 
 /// Whether the value is a number, or a string of one other than YYYYMMDD.
