@@ -57,6 +57,7 @@ impl Server {
             "--memory-limit is {}: give a unit, as in 4GiB",
             args.memory_limit
         );
+        crate::introspection::server_start();
         let workers = args.workers.map_or_else(std::thread::available_parallelism, Ok)?.get();
         let config = EngineConfig {
             data_dir: args.data_dir.clone(),

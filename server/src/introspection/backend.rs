@@ -1,11 +1,18 @@
 //! What a session is, to the functions that ask, and what they remember between statements.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use frazil_planner::catalog::ObjectId;
 use frazil_types::{Result, now_micros};
 use parking_lot::Mutex;
+
+/// When the server started, which is when it first called this.
+pub fn server_start() -> i64 {
+    static START: LazyLock<i64> = LazyLock::new(now_micros);
+    *START
+}
 
 pub struct Backend {
     /// Stands for a Postgres backend's process id.

@@ -1,15 +1,28 @@
-//! `pg_catalog` and `information_schema`, computed from the catalog.
+//! `pg_catalog` and `information_schema`, computed from the catalog, and the functions that read it.
+//!
+//! The planner lists these relations and their columns, and plans queries over them as over any
+//! table. A scan computes its rows from the statement's own version of the catalog, so a
+//! transaction sees its own DDL. Start at `class.rs`, which maps Frazil's objects to Postgres's.
 
+mod answers;
 mod backend;
+mod class;
+mod names;
+mod relations;
+mod routines;
+mod row;
+mod server;
+mod standard;
+mod types;
 
 use std::fmt;
 use std::sync::Arc;
 
-use frazil_functions::Introspection;
-use frazil_planner::catalog::{Catalog, Namespace};
-use frazil_types::{Batch, Error, Result};
+use frazil_functions::{Introspection, Question};
+use frazil_planner::catalog::{Catalog, Namespace, ObjectId, system};
+use frazil_types::{Batch, Datum, Error, Result};
 
-pub use self::backend::{Backend, ListedSetting, SharedSettings};
+pub use self::backend::{Backend, ListedSetting, SharedSettings, server_start};
 use crate::engine::Sequences;
 
 /// What one statement sees of the catalog and of its session.
@@ -21,6 +34,12 @@ pub struct SessionInfo {
     pub sequences: Arc<Sequences>,
 }
 
+impl SessionInfo {
+    fn database_name(&self) -> &str {
+        self.catalog.get(self.namespace.database).map_or("", |database| &database.name)
+    }
+}
+
 impl fmt::Debug for SessionInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "session {}", self.backend.id)
@@ -28,7 +47,20 @@ impl fmt::Debug for SessionInfo {
 }
 
 impl Introspection for SessionInfo {
-    fn rows(&self, relation: u32) -> Result<Batch> {
-        Err(Error::internal(format_args!("no catalog relation has oid {relation}")))
+    fn rows(&self, oid: u32) -> Result<Batch> {
+        let relation = system::relation(ObjectId(oid))
+            .ok_or_else(|| Error::internal(format_args!("no catalog relation has oid {oid}")))?;
+        let name = relation.name;
+        // The rest list things that Frazil does not have.
+        let rows = (self.relation_rows(name))
+            .or_else(|| self.routine_rows(name))
+            .or_else(|| self.server_rows(name))
+            .or_else(|| self.standard_rows(name))
+            .or_else(|| types::rows(name));
+        row::batch(relation, rows.unwrap_or_default(), &self.backend.user, self.database_name())
+    }
+
+    fn answer(&self, question: Question, args: &[Datum]) -> Result<Datum> {
+        self.answer_question(question, args)
     }
 }

@@ -53,6 +53,16 @@ impl TimeZone {
             .ok_or_else(|| Self::unrecognized(text))
     }
 
+    /// Every zone of the IANA database.
+    pub fn all() -> impl Iterator<Item = Self> {
+        names::DATABASE.available().filter_map(|name| names::from_database(name.as_str()))
+    }
+
+    pub fn is_daylight_saving(&self, utc_micros: i64) -> bool {
+        matches!(&self.rules, Rules::Changing(rules)
+            if rules.to_offset_info(stand_in(utc_micros)).dst().is_dst())
+    }
+
     pub(crate) fn named(name: &str) -> Option<Self> {
         names::from_database(name).or_else(|| names::from_posix(name))
     }

@@ -58,8 +58,9 @@ const FOLLOWING: &[(&str, &str)] = &[
     ("vet", "America/Caracas"),
 ];
 
+pub(super) static DATABASE: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
+
 pub(super) fn from_database(name: &str) -> Option<TimeZone> {
-    static DATABASE: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
     if name.eq_ignore_ascii_case("utc") {
         return Some(TimeZone::utc());
     }

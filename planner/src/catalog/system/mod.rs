@@ -1,8 +1,71 @@
-//! The relations of `pg_catalog` and `information_schema`: their names, oids and columns.
+//! The relations of `pg_catalog` and `information_schema`: their names, oids and columns, which
+//! `relations.txt` lists. The server computes their rows.
 
-use super::Object;
+use std::sync::LazyLock;
 
-/// Each is an [`super::ObjectKind::Catalog`] in one of the two schemas, with an oid below 16384.
-pub fn objects(_pg_catalog: &Object, _information_schema: &Object) -> Vec<Object> {
-    Vec::new()
+use frazil_types::{Column, SqlType};
+
+use super::{BUILTIN_SCHEMA, Object, ObjectId, ObjectKind};
+
+pub struct SystemRelation {
+    pub id: ObjectId,
+    schema: &'static str,
+    pub name: &'static str,
+    /// Each with the text of its default.
+    pub columns: Vec<(Column, Option<&'static str>)>,
+}
+
+static RELATIONS: LazyLock<Vec<SystemRelation>> = LazyLock::new(|| {
+    let paragraphs = include_str!("relations.txt").split("\n\n");
+    let described = paragraphs.filter(|paragraph| !paragraph.starts_with('#'));
+    let relations = described.filter_map(|paragraph| paragraph.split_once('\n')).flat_map(
+        |(names, columns)| names.split(' ').filter_map(|name| parse_relation(name, columns)),
+    );
+    relations.collect()
+});
+
+fn parse_relation(heading: &'static str, columns: &'static str) -> Option<SystemRelation> {
+    let (name, oid) = heading.split_once(':')?;
+    let (schema, name) = name.split_once('.')?;
+    let columns = columns.split_whitespace().map(parse_column).collect::<Option<_>>()?;
+    Some(SystemRelation { id: ObjectId(oid.parse().ok()?), schema, name, columns })
+}
+
+fn parse_column(text: &'static str) -> Option<(Column, Option<&'static str>)> {
+    let (name, rest) = text.split_once(':')?;
+    let (ty, default) = rest.split_once('=').map_or((rest, None), |(ty, text)| (ty, Some(text)));
+    let named = |name| SqlType::BASE_TYPES.into_iter().find(|ty| ty.internal_name() == name);
+    let ty = match ty.strip_prefix('_') {
+        Some(element) => SqlType::array_of(named(element)?),
+        None => named(ty)?,
+    };
+    Some((Column::new(name, ty), default))
+}
+
+pub fn relation(id: ObjectId) -> Option<&'static SystemRelation> {
+    RELATIONS.iter().find(|relation| relation.id == id)
+}
+
+pub(super) fn objects(pg_catalog: &Object, information_schema: &Object) -> Vec<Object> {
+    let objects = RELATIONS.iter().map(|relation| {
+        let schema =
+            if relation.schema == BUILTIN_SCHEMA { pg_catalog } else { information_schema };
+        Object {
+            columns: relation.columns.iter().map(|(column, _)| column.clone()).collect(),
+            ..Object::new(relation.id, schema, relation.name, ObjectKind::Catalog)
+        }
+    });
+    objects.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_listed_relation_is_read() {
+        let words = include_str!("relations.txt").split_whitespace();
+        let listed = words.filter(|word| {
+            word.starts_with("pg_catalog.") || word.starts_with("information_schema.")
+        });
+        assert_eq!(super::RELATIONS.len(), listed.count());
+    }
 }

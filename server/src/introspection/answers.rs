@@ -1,0 +1,291 @@
+//! The values of the functions that read the catalog or the session.
+
+use frazil_functions::Question;
+use frazil_planner::catalog::{Object, ObjectId, ObjectKind};
+use frazil_planner::quote_identifier;
+use frazil_types::{Datum, Error, RegKind, Result, SqlState};
+
+use super::SessionInfo;
+use super::backend::server_start;
+use super::class::{Class, index_definition, qualified, view_definition};
+use super::names::{USER, missing};
+use super::relations::listed_in;
+use super::row::Cell;
+use super::types::{self, format_type};
+
+const UTF8: i32 = 6;
+const PRIVILEGES: [&str; 16] = [
+    "select",
+    "insert",
+    "update",
+    "delete",
+    "truncate",
+    "references",
+    "trigger",
+    "maintain",
+    "usage",
+    "create",
+    "connect",
+    "temporary",
+    "temp",
+    "execute",
+    "member",
+    "set",
+];
+
+impl SessionInfo {
+    pub(super) fn answer_question(&self, question: Question, args: &[Datum]) -> Result<Datum> {
+        use Datum::{Bool, Int4, Int8, Null, Oid, Reg, Text};
+        use Question::*;
+        let is_true = |flag: &[Datum]| matches!(flag, [Bool(true)]);
+        Ok(match (question, args) {
+            (Resolve(kind), [Oid(oid)]) => self.reg(kind, *oid),
+            (Resolve(kind), [Text(name)]) => self.reg(kind, self.resolve(kind, name)?),
+            (TryResolve(kind), [Text(name)]) => match self.resolve(kind, name) {
+                Ok(oid) => self.reg(kind, oid),
+                Err(error) if error.state == SqlState::SyntaxError => return Err(error),
+                Err(_) => Null,
+            },
+            (IsVisible(RegKind::Class), [Oid(oid)]) => {
+                self.class(*oid).map(|class| self.is_class_visible(class)).datum()
+            }
+            (IsVisible(RegKind::Procedure), [Oid(oid)]) => {
+                self.routine(*oid).map(|routine| self.is_routine_visible(&routine)).datum()
+            }
+            (IsVisible(kind), [Oid(oid)]) => self.name_of(kind, *oid).map(|_| true).datum(),
+
+            (HasPrivilege(kind), [user @ .., object, Text(privileges)]) => {
+                self.check_privilege_request(user, privileges)?;
+                self.privileged_object(kind, object)?
+                    .map(|oid| !self.class(oid).is_some_and(Class::is_sink))
+                    .datum()
+            }
+            (HasColumnPrivilege, [user @ .., table, column, Text(privileges)]) => {
+                self.check_privilege_request(user, privileges)?;
+                let class =
+                    self.privileged_object(RegKind::Class, table)?.and_then(|oid| self.class(oid));
+                let Some(class) = class else { return Ok(Null) };
+                let exists = match column {
+                    Text(name) => column_position(class, name).map(|_| true)?,
+                    Datum::Int2(number) => {
+                        (1..=class.columns().len()).contains(&(*number as usize))
+                    }
+                    _ => false,
+                };
+                exists.then_some(!class.is_sink()).datum()
+            }
+            (HasDatabasePrivilege, [user @ .., database, Text(privileges)]) => {
+                self.check_privilege_request(user, privileges)?;
+                if let Text(name) = database
+                    && self.catalog.database(name).is_none()
+                {
+                    return Err(missing(SqlState::InvalidCatalogName, "database", name));
+                }
+                Bool(true)
+            }
+
+            (FormatType, [Oid(0), _]) => "-".datum(),
+            (FormatType, [Oid(oid), modifier]) => {
+                let modifier = if let Int4(modifier) = modifier { Some(*modifier) } else { None };
+                types::with_oid(*oid).map_or("???".into(), |ty| format_type(&ty, modifier)).datum()
+            }
+            (Expression, [sql, ..]) => sql.clone(),
+            (ConstraintDefinition, [Oid(oid), pretty @ ..]) => {
+                let constraint = self.constraints().find(|constraint| constraint.id.0 == *oid);
+                constraint.map(|constraint| constraint.definition(is_true(pretty))).datum()
+            }
+            (IndexDefinition, [Oid(oid), rest @ ..]) => {
+                let Some(index) = self.class(*oid).filter(|class| class.kind == 'i') else {
+                    return Ok(Null);
+                };
+                match (rest, Class::of(index.object)) {
+                    ([Int4(0), Bool(true)], Some(table)) => {
+                        index_definition(index, &self.class_name(table))
+                    }
+                    ([] | [Int4(0), _], Some(table)) => {
+                        index_definition(index, &table.qualified_name())
+                    }
+                    ([Int4(number @ 1..), _], _)
+                        if let Some(column) = index.columns().get(*number as usize - 1) =>
+                    {
+                        quote_identifier(&column.name)
+                    }
+                    _ => String::new(),
+                }
+                .datum()
+            }
+            (ViewDefinition, [Oid(oid), ..]) => self.object(*oid).and_then(view_definition).datum(),
+            (ViewDefinition, [Text(name), ..]) => {
+                view_definition(self.class_named(name)?.object).datum()
+            }
+            (FunctionDefinition, [Oid(oid)]) => {
+                self.routine(*oid).map(|routine| routine.definition()).datum()
+            }
+            (FunctionArguments, [Oid(oid)]) => {
+                self.routine(*oid).map(|routine| routine.arguments()).datum()
+            }
+            (FunctionResult, [Oid(oid)]) => {
+                self.routine(*oid).map(|routine| routine.result()).datum()
+            }
+            (SerialSequence, [Text(table), Text(column)]) => {
+                let class = self.class_named(table)?;
+                let sequence = self.column_sequence(class, column_position(class, column)?);
+                sequence.map(|(sequence, ..)| qualified(&sequence.schema, &sequence.name)).datum()
+            }
+            (Comment, [Oid(oid), catalog @ ..]) => {
+                let is_listed = |object: &Object| match catalog {
+                    [Text(name)] => {
+                        self.object(listed_in(object)).is_some_and(|table| table.name == *name)
+                    }
+                    _ => true,
+                };
+                let object = self.catalog.get(ObjectId(*oid)).filter(|object| is_listed(object));
+                object.and_then(|object| object.comment.as_ref()).datum()
+            }
+            (ColumnComment, [Oid(oid), Int4(number)]) => self
+                .object(*oid)
+                .and_then(|object| match number {
+                    0 => object.comment.as_ref(),
+                    _ => object
+                        .column_comments
+                        .get(&object.columns.get(usize::try_from(*number).ok()? - 1)?.name),
+                })
+                .datum(),
+
+            (NextValue, [Reg(oid, _)]) => {
+                let sequence = self.sequence_to_change(*oid, "nextval")?;
+                let value = self.sequences.next(sequence)?;
+                let mut drawn = self.backend.drawn.lock();
+                drawn.values.insert(sequence.id, value);
+                drawn.last_sequence = Some(sequence.id);
+                Int8(value)
+            }
+            (SetValue, [Reg(oid, _), Int8(value), is_used @ ..]) => {
+                let sequence = self.sequence_to_change(*oid, "setval")?;
+                let is_used = is_used.is_empty() || is_true(is_used);
+                self.sequences.set(sequence, *value, is_used)?;
+                self.backend.drawn.lock().values.extend(is_used.then_some((sequence.id, *value)));
+                Int8(*value)
+            }
+            (CurrentValue, [Reg(oid, _)]) => {
+                let sequence = self.sequence(*oid)?;
+                let value = self.backend.drawn.lock().values.get(&sequence.id).copied();
+                Int8(value.ok_or_else(|| {
+                    not_drawn(&format!("currval of sequence \"{}\"", sequence.name))
+                })?)
+            }
+            (LastValue, []) => {
+                let drawn = self.backend.drawn.lock();
+                let sequence = drawn.last_sequence.filter(|id| self.catalog.get(*id).is_some());
+                Int8(
+                    *sequence
+                        .and_then(|id| drawn.values.get(&id))
+                        .ok_or_else(|| not_drawn("lastval"))?,
+                )
+            }
+
+            (Setting, [Text(name), missing_ok @ ..]) => match self.settings.get(name) {
+                Err(_) if is_true(missing_ok) => Null,
+                value => Text(value?),
+            },
+            (SetSetting, [Text(name), value, local @ ..]) => {
+                let value = if let Text(value) = value { Some(value.as_str()) } else { None };
+                self.settings.set(name, value, is_true(local))?;
+                Text(self.settings.get(name)?)
+            }
+            (Database, _) => self.database_name().datum(),
+            (Schema, _) => {
+                self.catalog.current_schema(&self.namespace).map(|schema| &schema.name).datum()
+            }
+            (Schemas, with_implicit) => {
+                let mut names = Vec::new();
+                for schema in self.catalog.searched(&self.namespace, None) {
+                    let is_wanted =
+                        is_true(with_implicit) || self.namespace.search_path.contains(&schema.name);
+                    if is_wanted && !names.contains(&&schema.name) {
+                        names.push(&schema.name);
+                    }
+                }
+                names.datum()
+            }
+            (User, _) | (UserName, [Oid(USER)]) => Text(self.backend.user.clone()),
+            (UserName, [Oid(oid)]) => Text(format!("unknown (OID={oid})")),
+            (BackendId, _) => Int4(self.backend.id),
+            (StartTime, _) => Datum::TimestampTz(server_start()),
+            (EncodingName, [] | [Int4(UTF8)]) => "UTF8".datum(),
+            (EncodingName, [Int4(0)]) => "SQL_ASCII".datum(),
+            (EncodingName | TablespaceLocation, _) => "".datum(),
+            (Yes, _) => Bool(true),
+            (No, _) => Bool(false),
+            (NoOid, _) => Oid(0),
+            (Unknown, _) => Null,
+            _ => return Err(Error::internal(format_args!("wrong arguments for {question:?}"))),
+        })
+    }
+
+    /// The one user may do everything, so only the names in the request can be wrong.
+    fn check_privilege_request(&self, user: &[Datum], privileges: &str) -> Result<()> {
+        if let [Datum::Text(name)] = user
+            && name != "public"
+        {
+            self.role_named(name)?;
+        }
+        for privilege in privileges.split(',').map(str::trim) {
+            let lower = privilege.to_ascii_lowercase();
+            let bare =
+                lower.trim_end_matches(" with grant option").trim_end_matches(" with admin option");
+            if !PRIVILEGES.contains(&bare) {
+                let message = format!("unrecognized privilege type: \"{privilege}\"");
+                return Err(Error::new(SqlState::InvalidParameterValue, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// A name must exist, and an oid need not.
+    fn privileged_object(&self, kind: RegKind, object: &Datum) -> Result<Option<u32>> {
+        match (kind, object) {
+            (RegKind::Namespace, Datum::Text(name)) => self.schema_named(name).map(Some),
+            (RegKind::Role, Datum::Text(name)) => self.role_named(name).map(Some),
+            (_, Datum::Text(name)) => self.resolve(kind, name).map(Some),
+            (_, Datum::Oid(oid)) => Ok(self.name_of(kind, *oid).map(|_| *oid)),
+            _ => Ok(None),
+        }
+    }
+
+    fn sequence(&self, oid: u32) -> Result<&Object> {
+        let class = self.class(oid).ok_or_else(|| {
+            Error::new(SqlState::UndefinedTable, format!("could not open relation with OID {oid}"))
+        })?;
+        match class.object.kind {
+            ObjectKind::Sequence(_) => Ok(class.object),
+            _ => Err(Error::new(
+                SqlState::WrongObjectType,
+                format!("cannot open relation \"{}\"", class.name()),
+            )
+            .with_detail("It is not a sequence.")),
+        }
+    }
+
+    fn sequence_to_change(&self, oid: u32, function: &str) -> Result<&Object> {
+        if self.settings.get("transaction_read_only")? == "on" {
+            let message = format!("cannot execute {function}() in a read-only transaction");
+            return Err(Error::new(SqlState::ReadOnlySqlTransaction, message));
+        }
+        self.sequence(oid)
+    }
+}
+
+fn not_drawn(what: &str) -> Error {
+    Error::new(
+        SqlState::ObjectNotInPrerequisiteState,
+        format!("{what} is not yet defined in this session"),
+    )
+}
+
+fn column_position(class: Class, name: &str) -> Result<usize> {
+    class.columns().iter().position(|column| column.name == name).ok_or_else(|| {
+        let message = format!("column \"{name}\" of relation \"{}\" does not exist", class.name());
+        Error::new(SqlState::UndefinedColumn, message)
+    })
+}

@@ -1,0 +1,253 @@
+//! The catalog's objects as Postgres sees them: relations, which include the index of each primary
+//! key, and constraints, which include each `NOT NULL`.
+
+use frazil_functions::ExprKind;
+use frazil_planner::catalog::{
+    Catalog, Check, Formula, Object, ObjectId, ObjectKind, PrimaryKey, Sequence, SequenceOwner,
+    Table,
+};
+use frazil_planner::quote_identifier;
+use frazil_types::{Column, Datum, SqlType, TimeZone};
+
+use super::SessionInfo;
+
+/// Postgres's catalog tables have lower oids than this, and its views do not.
+const FIRST_SYSTEM_VIEW: ObjectId = ObjectId(12_000);
+
+/// A row of `pg_class`.
+#[derive(Clone, Copy)]
+pub(super) struct Class<'a> {
+    /// For an index, its table.
+    pub object: &'a Object,
+    pub index: Option<&'a PrimaryKey>,
+    /// `relkind`. Sources and sinks are foreign tables.
+    pub kind: char,
+}
+
+impl<'a> Class<'a> {
+    pub fn of(object: &'a Object) -> Option<Self> {
+        let kind = match object.kind {
+            ObjectKind::Database | ObjectKind::Schema | ObjectKind::Function(_) => return None,
+            ObjectKind::Table(_) => 'r',
+            ObjectKind::Catalog if object.id < FIRST_SYSTEM_VIEW => 'r',
+            ObjectKind::View(_) | ObjectKind::System(_) | ObjectKind::Catalog => 'v',
+            ObjectKind::Sequence(_) => 'S',
+            ObjectKind::MaterializedView(_) => 'm',
+            ObjectKind::Source(_) | ObjectKind::Sink(_) => 'f',
+        };
+        Some(Self { object, index: None, kind })
+    }
+
+    pub fn index_of(object: &'a Object) -> Option<Self> {
+        Some(Self { object, index: Some(object.as_table()?.primary_key.as_ref()?), kind: 'i' })
+    }
+
+    pub fn id(self) -> ObjectId {
+        self.index.map_or(self.object.id, |key| key.id)
+    }
+
+    pub fn name(self) -> &'a str {
+        self.index.map_or(&self.object.name, |key| &key.name)
+    }
+
+    pub fn qualified_name(self) -> String {
+        qualified(&self.object.schema, self.name())
+    }
+
+    pub fn table(self) -> Option<&'a Table> {
+        self.object.as_table().filter(|_| self.index.is_none())
+    }
+
+    pub fn has_index(self) -> bool {
+        self.table().is_some_and(|table| table.primary_key.is_some())
+    }
+
+    pub fn is_sink(self) -> bool {
+        matches!(self.object.kind, ObjectKind::Sink(_))
+    }
+
+    pub fn columns(self) -> Vec<&'a Column> {
+        match self.index {
+            Some(key) => key.columns.iter().map(|&at| &self.object.columns[at]).collect(),
+            None => self.object.columns.iter().collect(),
+        }
+    }
+
+    pub fn is_not_null(self, column: usize) -> bool {
+        self.table().is_some_and(|table| table.not_null.contains(&column))
+    }
+
+    /// The connector of a source or a sink, which stands for its foreign server.
+    pub fn connector(self) -> Option<String> {
+        let options = match &self.object.kind {
+            ObjectKind::Source(source) => &source.options,
+            ObjectKind::Sink(sink) => &sink.options,
+            _ => return None,
+        };
+        Some(options.get("connector").map_or_else(String::new, |name| name.to_lowercase()))
+    }
+}
+
+/// A row of `pg_constraint`.
+pub(super) struct Constraint<'a> {
+    pub table: &'a Object,
+    pub id: ObjectId,
+    pub name: String,
+    pub columns: Vec<usize>,
+    pub rule: Rule<'a>,
+}
+
+pub(super) enum Rule<'a> {
+    PrimaryKey,
+    NotNull,
+    Check(&'a Check),
+}
+
+impl<'a> Constraint<'a> {
+    pub fn all_of(object: &'a Object) -> Vec<Self> {
+        let Some(table) = object.as_table() else { return Vec::new() };
+        let new = |id, name, columns, rule| Self { table: object, id, name, columns, rule };
+        let not_null = table.not_null.iter().map(|&at| {
+            let name = format!("{}_{}_not_null", object.name, object.columns[at].name);
+            new(column_oid(object, at), name, vec![at], Rule::NotNull)
+        });
+        let checks = table.checks.iter().map(|check| {
+            let mut columns = Vec::new();
+            check.condition.expr.visit_columns(&mut |at| {
+                if !columns.contains(at) {
+                    columns.push(*at)
+                }
+            });
+            new(check.id, check.name.clone(), columns, Rule::Check(check))
+        });
+        let key = table.primary_key.iter();
+        let key =
+            key.map(|key| new(key.id, key.name.clone(), key.columns.clone(), Rule::PrimaryKey));
+        not_null.chain(checks).chain(key).collect()
+    }
+
+    pub fn column_names(&self) -> String {
+        column_list(self.columns.iter().map(|&at| &self.table.columns[at]))
+    }
+
+    pub fn definition(&self, is_pretty: bool) -> String {
+        match self.rule {
+            Rule::PrimaryKey => format!("PRIMARY KEY ({})", self.column_names()),
+            Rule::NotNull => format!("NOT NULL {}", self.column_names()),
+            Rule::Check(check) if is_pretty => format!("CHECK ({})", check.condition.sql),
+            Rule::Check(check) => format!("CHECK (({}))", check.condition.sql),
+        }
+    }
+}
+
+/// The oid of a column's default or its `NOT NULL`, which are not objects of their own.
+pub(super) fn column_oid(table: &Object, column: usize) -> ObjectId {
+    const FIRST: u32 = 1 << 30;
+    ObjectId(FIRST | ((table.id.0 << 11 | column as u32) % FIRST))
+}
+
+pub(super) fn qualified(schema: &str, name: &str) -> String {
+    format!("{}.{}", quote_identifier(schema), quote_identifier(name))
+}
+
+pub(super) fn column_list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
+    Vec::from_iter(columns.into_iter().map(|column| quote_identifier(&column.name))).join(", ")
+}
+
+pub(super) fn index_definition(index: Class, table_name: &str) -> String {
+    let (name, columns) = (quote_identifier(index.name()), column_list(index.columns()));
+    format!("CREATE UNIQUE INDEX {name} ON {table_name} USING btree ({columns})")
+}
+
+pub(super) fn view_definition(object: &Object) -> Option<String> {
+    object.query().map(|query| format!(" {query};"))
+}
+
+/// A default as it was typed, but for the literals that Postgres prints in a form of its own.
+fn default_text(default: &Formula, ty: &SqlType) -> String {
+    let sql = &default.sql;
+    let is_string = sql.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+    let is_string = is_string.is_some_and(|inside| !inside.replace("''", "").contains('\''));
+    match &default.expr.kind {
+        ExprKind::Literal(Datum::Bool(value)) => value.to_string(),
+        ExprKind::Literal(value @ Datum::Int4(0..)) if is_string => {
+            value.to_text(&TimeZone::utc()).unwrap_or_default()
+        }
+        _ if is_string => format!("{sql}::{}", super::types::format_type(&ty.base(), Some(-1))),
+        _ if sql.eq_ignore_ascii_case("current_timestamp")
+            || sql.eq_ignore_ascii_case("current_date") =>
+        {
+            sql.to_uppercase()
+        }
+        _ => sql.clone(),
+    }
+}
+
+impl SessionInfo {
+    pub(super) fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.catalog.objects_of(self.namespace.database).map(|object| &**object)
+    }
+
+    /// With this oid, if it is in this session's database.
+    pub(super) fn object(&self, oid: u32) -> Option<&Object> {
+        let object = self.catalog.get(ObjectId(oid))?;
+        let grandparent = self.catalog.get(object.parent).map(|schema| schema.parent);
+        let database = self.namespace.database;
+        let is_here = object.id < Catalog::FIRST_USER_ID
+            || object.parent == database
+            || grandparent == Some(database);
+        is_here.then_some(object)
+    }
+
+    pub(super) fn classes(&self) -> impl Iterator<Item = Class<'_>> {
+        self.objects().flat_map(|object| [Class::of(object), Class::index_of(object)]).flatten()
+    }
+
+    pub(super) fn classes_of_kind(&self, kind: char) -> impl Iterator<Item = Class<'_>> {
+        self.classes().filter(move |class| class.kind == kind)
+    }
+
+    pub(super) fn class(&self, oid: u32) -> Option<Class<'_>> {
+        match self.object(oid) {
+            Some(object) => Class::of(object),
+            None => self.classes_of_kind('i').find(|index| index.id().0 == oid),
+        }
+    }
+
+    pub(super) fn constraints(&self) -> impl Iterator<Item = Constraint<'_>> {
+        self.objects().flat_map(Constraint::all_of)
+    }
+
+    pub(super) fn all_sequences(&self) -> impl Iterator<Item = (&Object, &Sequence)> {
+        self.objects().filter_map(|object| match &object.kind {
+            ObjectKind::Sequence(sequence) => Some((object, sequence)),
+            _ => None,
+        })
+    }
+
+    /// The sequence of a serial or identity column.
+    pub(super) fn column_sequence(
+        &self,
+        class: Class,
+        column: usize,
+    ) -> Option<(&Object, &Sequence, &SequenceOwner)> {
+        class.object.uses.iter().find_map(|id| {
+            let object = self.catalog.get(*id)?;
+            let ObjectKind::Sequence(sequence) = &object.kind else { return None };
+            let owner = sequence.owner.as_ref()?;
+            (owner.table == class.id() && owner.column == column)
+                .then_some((&**object, sequence, owner))
+        })
+    }
+
+    pub(super) fn identity(&self, class: Class, column: usize) -> Option<&Sequence> {
+        let (_, sequence, owner) = self.column_sequence(class, column)?;
+        owner.is_identity.then_some(sequence)
+    }
+
+    pub(super) fn column_default(&self, class: Class, column: usize) -> Option<String> {
+        let default = class.table()?.defaults.get(&column)?;
+        let ty = &class.object.columns[column].ty;
+        self.identity(class, column).is_none().then(|| default_text(default, ty))
+    }
+}

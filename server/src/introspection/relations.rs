@@ -1,0 +1,234 @@
+//! The relations of `pg_catalog` that describe schemas, relations, columns and constraints.
+
+use std::collections::BTreeSet;
+
+use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind};
+use frazil_types::Datum;
+
+use super::SessionInfo;
+use super::class::{Class, Rule, column_oid, index_definition, qualified, view_definition};
+use super::row::{Row, row};
+use super::types::{self, Layout};
+
+pub(super) const HEAP: u32 = 2;
+pub(super) const BTREE: u32 = 403;
+pub(super) const PG_DATABASE: u32 = 1262;
+const PG_CLASS: u32 = 1259;
+const PG_PROC: u32 = 1255;
+const PG_ATTRDEF: u32 = 2604;
+const PG_CONSTRAINT: u32 = 2606;
+const PG_NAMESPACE: u32 = 2615;
+const FIRST_FOREIGN_SERVER: usize = 16_101;
+
+/// The oid of the catalog table that lists this object.
+pub(super) fn listed_in(object: &Object) -> u32 {
+    match object.kind {
+        ObjectKind::Database => PG_DATABASE,
+        ObjectKind::Schema => PG_NAMESPACE,
+        ObjectKind::Function(_) => PG_PROC,
+        _ => PG_CLASS,
+    }
+}
+
+fn numbers(columns: &[usize]) -> Vec<usize> {
+    columns.iter().map(|at| at + 1).collect()
+}
+
+impl SessionInfo {
+    pub(super) fn relation_rows(&self, name: &str) -> Option<Vec<Row>> {
+        let is_listed =
+            |class: &Class| !name.contains("_user_") || class.id() >= Catalog::FIRST_USER_ID;
+        Some(match name {
+            "pg_namespace" => self.schemas().map(|schema| row! { oid: schema.id, nspname: &schema.name }).collect(),
+            "pg_class" => self.classes().map(class_row).collect(),
+            "pg_attribute" => self.classes().flat_map(|class| self.attributes(class)).collect(),
+            "pg_attrdef" => self.defaults().map(|(class, at, sql)| row! {
+                oid: column_oid(class.object, at), adrelid: class.id(), adnum: at + 1, adbin: sql,
+            }).collect(),
+            "pg_index" => self.classes().filter_map(index_row).collect(),
+            "pg_constraint" => self.constraint_rows(),
+            "pg_depend" => self.dependencies(),
+            "pg_description" => self.objects().flat_map(descriptions).collect(),
+            "pg_sequence" => self.all_sequences().map(|(object, sequence)| row! {
+                seqrelid: object.id, seqtypid: sequence.ty.oid(), seqstart: sequence.start,
+                seqincrement: sequence.increment, seqmax: sequence.max, seqmin: sequence.min,
+                seqcycle: sequence.cycles,
+            }).collect(),
+            "pg_sequences" => self.all_sequences().map(|(object, sequence)| row! {
+                schemaname: &object.schema, sequencename: &object.name,
+                data_type: Datum::Reg(sequence.ty.oid(), sequence.ty.to_string()),
+                start_value: sequence.start, min_value: sequence.min, max_value: sequence.max,
+                increment_by: sequence.increment, cycle: sequence.cycles,
+                last_value: self.sequences.last_value(object),
+            }).collect(),
+            "pg_tables" => self.classes_of_kind('r').map(|table| row! {
+                schemaname: &table.object.schema, tablename: table.name(), hasindexes: table.has_index(),
+            }).collect(),
+            "pg_views" => self.classes_of_kind('v').map(|Class { object, .. }| row! {
+                schemaname: &object.schema, viewname: &object.name, definition: view_definition(object),
+            }).collect(),
+            "pg_matviews" => self.classes_of_kind('m').map(|Class { object, .. }| row! {
+                schemaname: &object.schema, matviewname: &object.name, definition: view_definition(object),
+            }).collect(),
+            "pg_indexes" => self.classes_of_kind('i').map(|index @ Class { object, .. }| row! {
+                schemaname: &object.schema, tablename: &object.name, indexname: index.name(),
+                indexdef: index_definition(index, &qualified(&object.schema, &object.name)),
+            }).collect(),
+            "pg_stat_all_tables" | "pg_stat_user_tables" | "pg_statio_all_tables" | "pg_statio_user_tables" => {
+                let stored = self.classes().filter(|class| matches!(class.kind, 'r' | 'm'));
+                stored.filter(is_listed).map(statistics_row).collect()
+            }
+            "pg_stat_all_indexes" | "pg_stat_user_indexes" => self.classes_of_kind('i').map(|index| {
+                statistics_row(index).and(row! { indexrelid: index.id(), indexrelname: index.name() })
+            }).collect(),
+            "pg_foreign_data_wrapper" => vec![row! {}],
+            "pg_foreign_server" => self.foreign_servers().map(|(oid, name)| row! { oid: oid, srvname: name }).collect(),
+            // Options are left out, since they may hold secrets.
+            "pg_foreign_table" => self.foreign_servers().flat_map(|(oid, name)| {
+                let served = self.classes().filter(move |class| class.connector().as_ref() == Some(&name));
+                served.map(move |class| row! { ftrelid: class.id(), ftserver: oid })
+            }).collect(),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn schemas(&self) -> impl Iterator<Item = &Object> {
+        self.objects().filter(|object| object.kind == ObjectKind::Schema)
+    }
+
+    fn foreign_servers(&self) -> impl Iterator<Item = (usize, String)> {
+        (FIRST_FOREIGN_SERVER..)
+            .zip(BTreeSet::from_iter(self.classes().filter_map(Class::connector)))
+    }
+
+    fn attributes(&self, class: Class) -> Vec<Row> {
+        let rows = class.columns().into_iter().enumerate().map(|(at, column)| {
+            let (ty, layout) = (&column.ty, Layout::of(&column.ty));
+            row! {
+                attrelid: class.id(), attname: &column.name, attnum: at + 1,
+                atttypid: ty.oid(), atttypmod: ty.modifier(), attlen: ty.size(),
+                attndims: i32::from(matches!(ty, frazil_types::SqlType::Array(_))),
+                attbyval: layout.by_value, attalign: layout.alignment, attstorage: layout.storage,
+                attcollation: types::collation(ty),
+                attnotnull: class.is_not_null(at),
+                atthasdef: self.column_default(class, at).is_some(),
+                attidentity: if self.identity(class, at).is_some() { "d" } else { "" },
+            }
+        });
+        rows.collect()
+    }
+
+    fn defaults(&self) -> impl Iterator<Item = (Class<'_>, usize, String)> {
+        self.classes().flat_map(move |class| {
+            let columns = class.table().into_iter().flat_map(|table| table.defaults.keys());
+            columns.filter_map(move |&at| Some((class, at, self.column_default(class, at)?)))
+        })
+    }
+
+    fn constraint_rows(&self) -> Vec<Row> {
+        let rows = self.constraints().map(|constraint| {
+            let columns = Some(numbers(&constraint.columns)).filter(|columns| !columns.is_empty());
+            let common = row! {
+                oid: constraint.id, conname: constraint.name, connamespace: constraint.table.parent,
+                conrelid: constraint.table.id, conkey: columns,
+            };
+            common.and(match constraint.rule {
+                Rule::PrimaryKey => {
+                    row! { contype: 'p', conindid: constraint.id, connoinherit: true }
+                }
+                Rule::NotNull => row! { contype: 'n' },
+                Rule::Check(check) => {
+                    row! { contype: 'c', conbin: format!("({})", check.condition.sql) }
+                }
+            })
+        });
+        rows.collect()
+    }
+
+    /// Postgres hangs a view's dependencies on its rewrite rule. Here they are the view's own.
+    fn dependencies(&self) -> Vec<Row> {
+        let mut rows = Vec::new();
+        let mut add = |(class, id): (u32, ObjectId),
+                       (ref_class, ref_id): (u32, ObjectId),
+                       column: usize,
+                       kind: char| {
+            rows.push(row! {
+                classid: class, objid: id, refclassid: ref_class, refobjid: ref_id, refobjsubid: column, deptype: kind,
+            });
+        };
+        let address = |object: &Object| (listed_in(object), object.id);
+        let stored = self.objects().filter(|object| object.id >= Catalog::FIRST_USER_ID);
+        for object in stored.filter(|object| object.kind != ObjectKind::Schema) {
+            add(address(object), (PG_NAMESPACE, object.parent), 0, 'n');
+            for used in object.uses.iter().filter_map(|id| self.catalog.get(*id)) {
+                match &used.kind {
+                    ObjectKind::Sequence(sequence)
+                        if let Some(owner) = &sequence.owner
+                            && owner.table == object.id =>
+                    {
+                        add(
+                            address(used),
+                            address(object),
+                            owner.column + 1,
+                            if owner.is_identity { 'i' } else { 'a' },
+                        );
+                    }
+                    _ => add(address(object), address(used), 0, 'n'),
+                }
+            }
+        }
+        for (class, at, _) in self.defaults() {
+            let default = (PG_ATTRDEF, column_oid(class.object, at));
+            add(default, address(class.object), at + 1, 'a');
+            if let Some((sequence, ..)) = self.column_sequence(class, at) {
+                add(default, address(sequence), 0, 'n');
+            }
+        }
+        for constraint in self.constraints() {
+            for column in numbers(&constraint.columns) {
+                add((PG_CONSTRAINT, constraint.id), address(constraint.table), column, 'a');
+            }
+            if matches!(constraint.rule, Rule::PrimaryKey) {
+                add((PG_CLASS, constraint.id), (PG_CONSTRAINT, constraint.id), 0, 'i');
+            }
+        }
+        rows
+    }
+}
+
+fn class_row(class: Class) -> Row {
+    let is_heap = matches!(class.kind, 'r' | 'm');
+    row! {
+        oid: class.id(), relname: class.name(), relnamespace: class.object.parent, relkind: class.kind,
+        relam: if class.kind == 'i' { BTREE } else if is_heap { HEAP } else { 0 },
+        relfilenode: if matches!(class.kind, 'v' | 'f') { 0 } else { class.id().0 },
+        relhasindex: class.has_index(),
+        relnatts: class.columns().len(),
+        relchecks: class.table().map_or(0, |table| table.checks.len()),
+        relreplident: if is_heap { 'd' } else { 'n' },
+    }
+}
+
+fn index_row(index: Class) -> Option<Row> {
+    let (key, columns) = (index.index?, index.columns());
+    Some(row! {
+        indexrelid: key.id, indrelid: index.object.id,
+        indnatts: columns.len(), indnkeyatts: columns.len(), indkey: numbers(&key.columns),
+        indcollation: Vec::from_iter(columns.iter().map(|column| types::collation(&column.ty))),
+        indclass: Vec::from_iter(columns.iter().map(|column| types::operator_class(&column.ty))),
+        indoption: vec![0; columns.len()],
+    })
+}
+
+/// Nothing is counted, so the counters are NULL.
+fn statistics_row(Class { object, .. }: Class) -> Row {
+    row! { relid: object.id, schemaname: &object.schema, relname: &object.name }
+}
+
+fn descriptions(object: &Object) -> impl Iterator<Item = Row> {
+    let columns = object.columns.iter().map(|column| object.column_comments.get(&column.name));
+    let comments = [object.comment.as_ref()].into_iter().chain(columns).enumerate();
+    comments.filter_map(|(number, comment)| {
+        Some(row! { objoid: object.id, classoid: listed_in(object), objsubid: number, description: comment? })
+    })
+}

@@ -1,0 +1,65 @@
+//! The relations of `pg_catalog` that describe the server and the session.
+
+use frazil_planner::catalog::{Object, ObjectKind};
+use frazil_types::{Datum, Interval, MICROS_PER_SECOND, TimeZone, now_micros};
+
+use super::SessionInfo;
+use super::relations::{BTREE, HEAP, PG_DATABASE};
+use super::routines::{INTERNAL_LANGUAGE, SQL_LANGUAGE};
+use super::row::{Row, row};
+
+pub(super) const DEFAULT_TABLESPACE: u32 = 1663;
+
+impl SessionInfo {
+    pub(super) fn server_rows(&self, name: &str) -> Option<Vec<Row>> {
+        let databases = self.catalog.objects().filter(|object| object.kind == ObjectKind::Database);
+        let databases = databases.map(|database| -> &Object { database });
+        Some(match name {
+            "pg_database" => databases.map(|database| row! { oid: database.id, datname: &database.name }).collect(),
+            "pg_stat_database" => databases.map(|database| row! { datid: database.id, datname: &database.name }).collect(),
+            "pg_shdescription" => databases.filter_map(|database| {
+                Some(row! { objoid: database.id, classoid: PG_DATABASE, description: database.comment.as_ref()? })
+            }).collect(),
+            "pg_authid" | "pg_roles" | "pg_user" | "pg_shadow" => vec![row! {}],
+            "pg_am" => vec![
+                row! { oid: HEAP, amname: "heap", amtype: 't' },
+                row! { oid: BTREE, amname: "btree", amtype: 'i' },
+            ],
+            "pg_language" => vec![
+                row! { oid: INTERNAL_LANGUAGE, lanname: "internal" },
+                row! { oid: SQL_LANGUAGE, lanname: "sql", lanpltrusted: true },
+            ],
+            "pg_tablespace" => vec![row! { oid: DEFAULT_TABLESPACE, spcname: "pg_default" }],
+            "pg_settings" => self.settings.list().into_iter().map(|setting| row! {
+                name: setting.name, short_desc: setting.description,
+                vartype: match setting.value.as_str() {
+                    "on" | "off" => "bool",
+                    value if value.parse::<i64>().is_ok() => "integer",
+                    _ => "string",
+                },
+                source: if setting.value == setting.reset_value { "default" } else { "session" },
+                setting: setting.value, boot_val: &setting.reset_value, reset_val: &setting.reset_value,
+            }).collect(),
+            "pg_stat_activity" => vec![row! {
+                datid: self.namespace.database, pid: self.backend.id,
+                application_name: self.settings.get("application_name").ok(),
+                backend_start: Datum::TimestampTz(self.backend.started_at),
+                backend_type: "client backend",
+            }],
+            "pg_stat_ssl" => vec![row! { pid: self.backend.id }],
+            "pg_timezone_names" => time_zones(now_micros()),
+            _ => return None,
+        })
+    }
+}
+
+fn time_zones(now: i64) -> Vec<Row> {
+    let rows = TimeZone::all().map(|zone| {
+        let micros = i64::from(zone.offset_at(now)) * MICROS_PER_SECOND;
+        row! {
+            name: zone.name(), abbrev: zone.abbreviation(now), is_dst: zone.is_daylight_saving(now),
+            utc_offset: Datum::Interval(Interval { months: 0, days: 0, micros }),
+        }
+    });
+    rows.collect()
+}
