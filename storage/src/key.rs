@@ -131,7 +131,7 @@ mod tests {
 
     #[test]
     fn keys_sort_as_values_and_none_is_a_prefix() {
-        let ascending: [(SqlType, &[&str]); 8] = [
+        let ascending: [(SqlType, &[&str]); 13] = [
             (SqlType::Bool, &["f", "t", "NULL"]),
             (SqlType::Int2, &["-32768", "-1", "0", "1", "256", "32767", "NULL"]),
             (SqlType::Int8, &["-9223372036854775808", "-256", "0", "255", "256"]),
@@ -139,6 +139,11 @@ mod tests {
             (SqlType::Float8, &["-inf", "-2", "-1e-310", "0", "1.5", "inf", "NaN", "NULL"]),
             (SqlType::NUMERIC, &["-inf", "-10", "-9.99", "0", "0.001", "1e50", "inf", "NaN"]),
             (SqlType::Bytea, &["\\x", "\\x00", "\\x0000", "\\x0001", "\\x00ff", "\\x01", "NULL"]),
+            (SqlType::Time, &["00:00", "00:00:00.000256", "24:00"]),
+            (SqlType::Oid, &["0", "256", "2147483647", "2147483648"]),
+            (SqlType::Uuid, &[&format!("{:032x}", 255), &format!("{:032x}", 256), &"f".repeat(32)]),
+            (SqlType::Char(None), &["", "a ", "a\t", "ab"]),
+            (SqlType::INT4_ARRAY, &["{}", "{-1}", "{0}", "{0,0}", "{NULL}"]),
             (SqlType::Interval, &["-1 day", "23 hours", "1 day", "1 mon", "31 days"]),
         ];
         for (ty, values) in ascending {

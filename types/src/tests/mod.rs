@@ -2,6 +2,7 @@
 //! can judge are in `sqllogictest/suites/postgres/types`.
 
 mod casts;
+mod nested;
 mod properties;
 mod stored_forms;
 
@@ -16,4 +17,8 @@ fn bytes(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = Vec::new();
     write(&mut out);
     out
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

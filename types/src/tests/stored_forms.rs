@@ -1,11 +1,7 @@
 //! These bytes are in data directories and on the wire. A change to any breaks existing ones.
 
-use super::{bytes, numeric};
+use super::{bytes, hex, numeric};
 use crate::{Datum, Interval, Precision, SqlType, TimeZone, write_binary};
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
 
 #[test]
 fn numeric_cells() {
@@ -111,7 +107,13 @@ fn binary_forms_on_the_wire() {
 
 #[test]
 fn bad_binary_forms_are_refused() {
-    let cases: [(SqlType, &[u8], &str); 9] = [
+    let cases: [(SqlType, &[u8], &str); 15] = [
+        (SqlType::Time, &[0xff; 8], "22008"),
+        (SqlType::Jsonb, b"\x02{}", "22P03"),
+        (SqlType::Name, &[b'a'; 64], "42622"),
+        (SqlType::INT4_ARRAY, &[0, 0, 0, 7], "54000"),
+        (SqlType::INT4_ARRAY, &[0, 0, 0, 0, 0, 0, 0, 2], "22P03"),
+        (SqlType::INT4_ARRAY, &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 20], "42804"),
         (SqlType::Int4, &[0; 3], "08P01"),
         (SqlType::Int4, &[0; 5], "22P03"),
         (SqlType::Text, b"a\0b", "22021"),

@@ -96,6 +96,58 @@ fn text_and_bytes() {
 }
 
 #[test]
+fn json_is_taken_whole() {
+    accepts(SqlType::Json, &[r#"{"b":1, "a":2}"#, r#""a\n""#, "1e2"].map(|json| (json, json)));
+    accepts(SqlType::Jsonb, &[(r#"{"b":1,"a":1e2}"#, r#"{"a": 100, "b": 1}"#), ("null", "NULL")]);
+    refuses(SqlType::Jsonb, "\\u0000", &[r#"["\u0000"]"#]);
+}
+
+#[test]
+fn times_of_day_and_padded_text() {
+    accepts(SqlType::Time, &[(r#""1:02 pm""#, "13:02:00"), ("1500.5", "00:00:01.5005")]);
+    refuses(SqlType::Time, "out of range", &["-1", "86400001", r#""25:00""#]);
+    accepts(SqlType::Char(Some(3)), &[(r#""é""#, "é  "), ("12", "12 ")]);
+    refuses(SqlType::Char(Some(3)), "too long", &[r#""abcd""#]);
+    refuses(SqlType::Uuid, "uuid", &[r#""abcd""#, "1", "[]"]);
+}
+
+#[test]
+fn parts_follow_the_rules_of_their_types() {
+    accepts(SqlType::INT4_ARRAY, &[(r#"[ 1, "2", 3.0 , null ]"#, "{1,2,3,NULL}"), ("[]", "{}")]);
+    accepts(SqlType::INT4_ARRAY, &[("[[1, 2], [3, 4]]", "{{1,2},{3,4}}"), ("[[], []]", "{}")]);
+    refuses(SqlType::INT4_ARRAY, "differ in size", &["[[1], [2, 3]]", "[1, [2]]", "[[1], null]"]);
+    refuses(SqlType::INT4_ARRAY, "too many dimensions", &["[[[[[[[1]]]]]]]"]);
+    refuses(SqlType::INT4_ARRAY, "not of type integer", &["1", "{}", r#""[1]""#, "[true]"]);
+    accepts(SqlType::JSONB_ARRAY, &[("[[1], 2, null]", "{[1],2,NULL}")]);
+
+    let fields = [Column::new("id", SqlType::Int4), Column::new("tags", SqlType::TEXT_ARRAY)];
+    let item = SqlType::Struct(fields.into());
+    accepts(item.clone(), &[(r#"{"tags": ["a"], "x": 0, "ID": 1}"#, "(1,{a})"), ("{}", "(,)")]);
+    refuses(item.clone(), "\"id\" cannot take the value 1.5", &[r#"{"id": 1.5}"#]);
+    refuses(item, "not of type struct", &["[1]", r#""{}""#]);
+
+    let map = SqlType::map_of(SqlType::Int4, MONEY);
+    accepts(map.clone(), &[(r#"{"1": 1, "2": null, "01": 3}"#, "{2:NULL,1:3.00}"), ("{ }", "{}")]);
+    refuses(map, "not a number", &[r#"{"a": 1}"#]);
+}
+
+#[test]
+fn a_refused_message_leaves_no_parts_behind() {
+    let maps = SqlType::array_of(SqlType::map_of(SqlType::Text, SqlType::Int4));
+    let columns = [Column::new("v", maps), Column::new("n", SqlType::Int4)];
+    let mut decoder = JsonDecoder::new(&columns, EpochUnit::BySize, false);
+    decoder.push(br#"{"v": [{"a": 1}]}"#).unwrap();
+    decoder.push(br#"{"v": [{"b": 2}, {"c": 3, "d": "x"}]}"#).unwrap_err();
+    decoder.push(br#"{"v": [{"e": 4}, null], "n": "x"}"#).unwrap_err();
+    decoder.push(b"{}").unwrap();
+    decoder.push(br#"{"v": [null, {"f": 5}]}"#).unwrap();
+    let values =
+        rows(&decoder.finish().unwrap(), &columns).into_iter().map(|mut row| row.remove(0));
+    let expected = [Some(r#"{"{a:1}"}"#), None, Some(r#"{NULL,"{f:5}"}"#)];
+    assert_eq!(values.collect::<Vec<_>>(), expected.map(|text| text.map(String::from)));
+}
+
+#[test]
 fn moments() {
     let spellings = [
         r#""2023-11-14T22:13:20.5Z""#,
