@@ -7,6 +7,8 @@
 #   python      a virtual environment with requirements.txt
 #   postgres    the Postgres that tests compare Frazil with
 #   seaweedfs   an S3 server with an Iceberg REST catalog
+#   jdbc        a JDK, and Postgres's JDBC driver as postgresql.jar
+#   node        Node.js, and node-postgres under node_modules
 set -euo pipefail
 shopt -s inherit_errexit
 
@@ -100,7 +102,28 @@ install_seaweedfs() {
   fi
 }
 
-declare -F "install_${1:-}" >/dev/null || fail "usage: $0 compiler|rocksdb|python|postgres|seaweedfs"
+install_jdbc() {
+  local missing=()
+  has javac || missing+=(default-jdk-headless)
+  [ -f /usr/share/java/postgresql.jar ] || missing+=(libpostgresql-jdbc-java)
+  [ ${#missing[@]} = 0 ] || from_debian "${missing[@]}"
+  echo /usr/share/java
+}
+
+install_node() {
+  local prefix=$tools/node wanted=$repository/tests/clients
+  has npm || from_debian nodejs npm
+  if ! cmp --silent "$wanted/package-lock.json" "$prefix/installed.json"; then
+    echo "Installing node-postgres in $prefix" >&2
+    mkdir -p "$prefix"
+    cp "$wanted/package.json" "$wanted/package-lock.json" "$prefix"
+    (cd "$prefix" && npm ci --silent --ignore-scripts --no-audit --no-fund >&2)
+    cp "$wanted/package-lock.json" "$prefix/installed.json"
+  fi
+  echo "$prefix"
+}
+
+declare -F "install_${1:-}" >/dev/null || fail "usage: $0 compiler|rocksdb|python|postgres|seaweedfs|jdbc|node"
 umask 022
 mkdir -p "$tools"
 exec 9>"$tools/$1.lock"

@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     parser.addoption("--seed", default="1", help="for the random tests: a number, or 'random'")
     parser.addoption("--kills", type=int, default=4, help="how often the crash test kills")
     parser.addoption("--rounds", type=int, default=6, help="rounds of writes to compare views over")
+    parser.addoption("--queries", type=int, default=500, help="random queries to compare")
 
 
 def pytest_configure(config):
@@ -89,6 +90,12 @@ def postgres(postgres_server):
     """An empty database on real Postgres."""
     with postgres_server.empty_database() as database:
         yield database
+
+
+@pytest.fixture(params=["postgres", "frazil"])
+def either(request):
+    """Runs a test on each server, so that Postgres vouches for what the test expects."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -33,11 +33,11 @@ impl Database {
         Self { config, owner: Owner::Caller }
     }
 
-    /// A new database that, like Frazil, sorts text by bytes and knows Unicode's letter case.
+    /// A new database that, like Frazil, sorts text by bytes and changes the case of ASCII alone.
     pub async fn in_postgres(mut config: Config) -> Result<Self> {
         let mut admin = Client::connect(&config).await.context("cannot connect to Postgres")?;
         let name = format!("slt_{}", SystemTime::UNIX_EPOCH.elapsed()?.as_nanos());
-        let locale = "ENCODING 'UTF8' LOCALE_PROVIDER builtin BUILTIN_LOCALE 'C.UTF-8'";
+        let locale = "ENCODING 'UTF8' LOCALE_PROVIDER libc LOCALE 'C'";
         admin.run(&format!("CREATE DATABASE {name} TEMPLATE template0 {locale}")).await?;
         config.dbname(&name);
         Ok(Self { config, owner: Owner::Postgres { admin, name } })
