@@ -7,7 +7,7 @@ WORKSPACE := --workspace --locked
 PYTHON := bin=$$(scripts/install.sh python) && "$$bin/python"
 PYTEST := $(PYTHON) -m pytest
 
-.PHONY: help demo build release test lint bench crash-campaign differential-campaign
+.PHONY: help demo build release test lint bench crash-campaign differential-campaign query-campaign
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -41,3 +41,7 @@ crash-campaign: build ## Kill a loaded server 50 times, and count every event
 
 differential-campaign: build ## Compare views with Postgres over many more random writes
 	$(PYTEST) tests/test_differential.py --rounds 100 --seed random --timeout 0 $(ARGS)
+
+query-campaign: release ## Compare 100,000 random queries with Postgres
+	export FRAZIL_BIN="$(CARGO_TARGET_DIR)/release/frazil" && \
+	$(PYTEST) tests/test_generated_queries.py --queries 100000 --seed random --timeout 0 -s $(ARGS)

@@ -1,0 +1,115 @@
+"""Runs generated queries on Frazil and on Postgres, and sorts the outcomes into kinds."""
+
+import random
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from psycopg.pq import DiagnosticField
+
+from generator.queries import Query, generate
+from generator.tree import shrink
+from generator.values import schema
+from harness import Database
+
+SETTINGS = "-c TimeZone=America/New_York -c statement_timeout=30s"
+SHOWN_OF_EACH_KIND = 3
+
+SAME_ROWS, SAME_ERROR = "the same rows", "the same error"
+# The one difference that is allowed. Postgres does not define which subexpressions it evaluates,
+# for which rows, or in what order, so an overflow that one server meets the other may skip. Larger
+# queries are built so that they cannot fail in any other way, and single operations get no excuse.
+SKIPPED_OVERFLOW = "an overflow that only one server met"
+OVERFLOWS = {"22003", "22008"}
+
+
+@dataclass
+class Answer:
+    columns: list[tuple[str, int]] = field(default_factory=list)
+    rows: list[tuple] = field(default_factory=list)
+    sqlstate: str | None = None
+    message: str = ""
+
+    def apart_from(self, other: "Answer") -> str:
+        if self.sqlstate:
+            return f"{self.sqlstate} {self.message}"
+        extra = list((Counter(self.rows) - Counter(other.rows)).elements()) or self.rows
+        return f"{self.columns}, {len(self.rows)} rows, with {extra[:3]}"[:400]
+
+
+class Server:
+    def __init__(self, database: Database):
+        self._connection = database.connect(options=SETTINGS)
+
+    def ask(self, sql: str) -> Answer:
+        result = self._connection.pgconn.exec_(sql.encode())
+        assert not self._connection.closed, f"the connection was lost during {sql}"
+        if sqlstate := result.error_field(DiagnosticField.SQLSTATE):
+            message = result.error_field(DiagnosticField.MESSAGE_PRIMARY)
+            return Answer(sqlstate=sqlstate.decode(), message=message.decode())
+        fields, cell = range(result.nfields), result.get_value
+        return Answer(
+            [(result.fname(index).decode(), result.ftype(index)) for index in fields],
+            [tuple([cell(row, index) for index in fields]) for row in range(result.ntuples)],
+        )
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def outcome(query: Query, ours: Answer, theirs: Answer) -> str:
+    if ours.sqlstate != theirs.sqlstate:
+        if not query.is_single_operation and {ours.sqlstate, theirs.sqlstate} <= {*OVERFLOWS, None}:
+            return SKIPPED_OVERFLOW
+        gist = re.sub(r'".*"|\d+|[(:].*', "", ours.message or theirs.message)[:60]
+        return f"{ours.sqlstate or 'rows'} in place of {theirs.sqlstate or 'rows'}: {gist}"
+    if ours.sqlstate:
+        is_expected = query.is_single_operation or ours.sqlstate in OVERFLOWS
+        return SAME_ERROR if is_expected else f"a fault of the generator: {ours.sqlstate}"
+    if ours.columns != theirs.columns:
+        return "other columns"
+    if Counter(ours.rows) != Counter(theirs.rows):
+        return "another value" if query.is_single_operation else "other rows"
+    return "another order" if query.is_ordered and ours.rows != theirs.rows else SAME_ROWS
+
+
+class Comparison:
+    def __init__(self, frazil: Database, postgres: Database, seed: str):
+        self._seed, self.outcomes = seed, Counter[str]()
+        tables = schema(random.Random(seed))
+        frazil.execute(tables)
+        postgres.execute(f"{tables}; ANALYZE")
+        self._frazil, self._postgres = Server(frazil), Server(postgres)
+
+    def close(self) -> None:
+        self._frazil.close()
+        self._postgres.close()
+
+    def failures(self) -> dict[str, int]:
+        allowed = (SAME_ROWS, SAME_ERROR, SKIPPED_OVERFLOW)
+        return {kind: times for kind, times in self.outcomes.items() if kind not in allowed}
+
+    def run(self, queries: int) -> None:
+        started = time.monotonic()
+        for number in range(1, queries + 1):
+            query = generate(random.Random(f"{self._seed} {number}"))
+            kind = outcome(query, *self._answers(query))
+            self.outcomes[kind] += 1
+            if kind not in (SAME_ROWS, SAME_ERROR) and self.outcomes[kind] <= SHOWN_OF_EACH_KIND:
+                self._show(number, query, kind)
+            if number % 1000 == 0 or number == queries:
+                seconds, failed = time.monotonic() - started, sum(self.failures().values())
+                print(f"{number} queries in {seconds:.0f} s, {failed} failed", flush=True)
+        for kind, times in self.outcomes.most_common():
+            print(f"{times:>7}  {kind}")
+
+    def _answers(self, query: Query) -> tuple[Answer, Answer]:
+        sql = str(query.tree)
+        return self._frazil.ask(sql), self._postgres.ask(sql)
+
+    def _show(self, number: int, query: Query, kind: str) -> None:
+        shrink(query.tree, lambda: outcome(query, *self._answers(query)) == kind)
+        ours, theirs = self._answers(query)
+        print(f"\nQuery {number}, shrunk, gives {kind}\n  {query.tree}")
+        print(f"  Frazil:   {ours.apart_from(theirs)}\n  Postgres: {theirs.apart_from(ours)}")
