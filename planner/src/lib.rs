@@ -7,6 +7,7 @@
 
 mod binder;
 pub mod catalog;
+pub mod copy;
 pub mod definition;
 mod optimizer;
 mod parser;

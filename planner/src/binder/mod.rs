@@ -11,6 +11,7 @@ mod budget;
 mod call;
 mod column_name;
 mod comparison;
+mod copy;
 mod ddl;
 mod expr;
 mod from;
@@ -26,6 +27,7 @@ mod rows;
 mod scope;
 mod select;
 mod set_operation;
+mod statement;
 mod subquery;
 mod table_function;
 mod type_name;
@@ -38,7 +40,7 @@ use crate::catalog::{Catalog, Namespace, PinnedName};
 use crate::parser::Statement;
 use crate::parser::syntax::Syntax;
 use crate::relation::ColumnIds;
-use crate::statement::{Action, BoundStatement};
+use crate::statement::BoundStatement;
 use budget::Budget;
 use ddl::Uses;
 use query::Cte;
@@ -55,6 +57,7 @@ pub struct BindContext<'a> {
     pub now: i64,
     pub user: &'a str,
     /// The parameter types that the client declared, or `None` if it can send no parameters.
+    /// For `EXECUTE`, those of [`Statement::executed_name`].
     pub parameters: Option<&'a [Option<SqlType>]>,
 }
 
@@ -62,17 +65,7 @@ pub fn bind(statement: &Statement, context: &BindContext) -> Result<BoundStateme
     let parsed = &*statement.0;
     let mut binder = Binder::new(*context, ColumnIds::default(), Budget::new(parsed.text.len()));
     binder.notices.clone_from(&parsed.notices);
-    let action = match &parsed.syntax {
-        Syntax::Query(query) => {
-            let rows = binder.query(query)?;
-            Action::Query(binder.finish(rows)?)
-        }
-        Syntax::Insert(insert) => binder.insert(insert)?,
-        Syntax::Update(matching, assignments) => binder.update(matching, assignments)?,
-        Syntax::Delete(matching) => binder.delete(matching)?,
-        Syntax::Ddl(ddl) => Action::Define(binder.ddl(ddl, &parsed.text)?),
-        Syntax::Session(action) => Action::clone(action),
-    };
+    let action = binder.statement(&parsed.syntax, &parsed.text)?;
     let parameters = (1..).zip(binder.parameters).map(|(number, ty)| {
         ty.ok_or_else(|| {
             let message = format!("could not determine data type of parameter ${number}");

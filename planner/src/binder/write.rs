@@ -1,4 +1,9 @@
 //! `INSERT`, `UPDATE` and `DELETE`, each as a query that gives the rows to write.
+//!
+//! `RETURNING` is more columns of that same query. So it sees the very values that are stored, and
+//! its subqueries see the database from before the statement.
+
+mod conflict;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,27 +17,131 @@ use super::from::scan;
 use super::names::{Name, duplicate_column, is_word};
 use super::operand::{Operand, null};
 use super::query::bare_values;
-use super::rows::{Output, Rows};
+use super::rows::{Columns, Output, Rows};
+use super::scope::{Named, Range};
 use super::subquery::apply_steps;
 use super::{Binder, values};
 use crate::catalog::{Object, ObjectKind};
-use crate::parser::syntax::{Insert, Matching};
+use crate::parser::syntax::{Assignment, Change, Dml, Insert, Matching, Returning};
 use crate::parser::{Locate, syntax_error};
-use crate::relation::{Field, Relation, Scalar};
-use crate::statement::Action;
+use crate::relation::{Field, JoinKind, Relation, Scalar};
+use crate::statement::{Query, Write, WriteKind};
+
+/// The rows that a statement changes. The level's scope starts with the table.
+struct Changed {
+    kind: WriteKind<Query>,
+    relation: Relation,
+    /// The stored columns before the change, if there was a row.
+    old: Option<Vec<Field>>,
+    /// The visible columns after it, if there is one.
+    new: Option<Vec<Scalar>>,
+    /// What else the kind of write needs.
+    extra: Option<Field>,
+}
 
 impl<'a> Binder<'a> {
-    pub(super) fn insert(&mut self, insert: &'a Insert) -> Result<Action> {
-        let table = self.writable(&insert.table)?;
-        let mut positions = Vec::new();
-        for name in &insert.columns {
-            let position = position_of(table, name)?;
-            if positions.contains(&position) {
-                return Err(duplicate_column(&name.value).near(name.span));
-            }
-            positions.push(position);
+    pub(super) fn write(&mut self, dml: &'a Dml) -> Result<Write> {
+        if let Some(with) = &dml.with {
+            self.define_ctes(with)?;
         }
+        let table = self.writable(&dml.table)?;
+        let alias = dml.alias.as_ref();
+        let changed = match &dml.change {
+            Change::Insert(insert) => self.insert(table, alias, insert)?,
+            Change::Update(assignments, matching) => {
+                let (relation, old) = self.matching_rows(table, alias, matching)?;
+                let (relation, new) = self.updated_row(table, relation, &old, assignments)?;
+                let (old, new) = (Some(old), Some(new));
+                Changed { kind: WriteKind::Update, relation, old, new, extra: None }
+            }
+            Change::Delete(matching) => {
+                let (relation, old) = self.matching_rows(table, alias, matching)?;
+                Changed {
+                    kind: WriteKind::Delete,
+                    relation,
+                    old: Some(old),
+                    new: None,
+                    extra: None,
+                }
+            }
+        };
 
+        let Changed { kind, relation, old, new, extra } = changed;
+        let mut columns = Columns::of(&relation);
+        let new: Option<Vec<_>> =
+            new.map(|new| new.into_iter().map(|value| columns.get(value, &mut self.ids)).collect());
+        let mut relation = columns.apply(relation);
+        let written = old.iter().chain(&new).flatten().chain(&extra);
+        let mut outputs: Vec<_> = written.map(Field::scalar).map(unnamed).collect();
+        let width = outputs.len();
+        if let Some(returning) = &dml.returning {
+            relation = self.name_versions(table, relation, returning, old, new);
+            let (list, steps) =
+                self.clause("RETURNING", |this| this.select_list(&returning.items))?;
+            relation = apply_steps(relation, steps);
+            outputs.extend(list);
+        }
+        let rows = self.finish(Rows { relation, outputs })?;
+        let returning = dml.returning.as_ref().map(|_| rows.columns[width..].to_vec());
+        Ok(Write { table: Arc::clone(table), kind, rows, returning })
+    }
+
+    /// Makes the table's name mean the row as it is written, and gives both versions a name.
+    fn name_versions(
+        &mut self,
+        table: &Object,
+        relation: Relation,
+        returning: &Returning,
+        old: Option<Vec<Field>>,
+        new: Option<Vec<Field>>,
+    ) -> Relation {
+        if let Some(new) = &new {
+            let scope = &mut self.level.scope;
+            for columns in [&mut scope.columns, &mut scope.ranges[0].columns] {
+                columns.iter_mut().zip(new).for_each(|(column, new)| column.field = new.clone());
+            }
+        }
+        let mut absent = Columns::of(&relation);
+        for (name, fields) in [(&returning.old, old), (&returning.new, new)] {
+            let nulls = table.columns.iter().map(|column| null(&column.ty));
+            let fields = fields
+                .unwrap_or_else(|| nulls.map(|null| absent.get(null, &mut self.ids)).collect());
+            let ranges = &mut self.level.scope.ranges;
+            if ranges.iter().all(|range| range.name != *name) {
+                ranges.push(row_named(name, table, &fields));
+            }
+        }
+        absent.apply(relation)
+    }
+
+    fn insert(
+        &mut self,
+        table: &Arc<Object>,
+        alias: Option<&Ident>,
+        insert: &'a Insert,
+    ) -> Result<Changed> {
+        let (relation, new) = self.proposed_rows(table, insert)?;
+        let (_, stored) = self.enter_table(table, alias);
+        match &insert.on_conflict {
+            Some(clause) if self.can_conflict(table, clause)? => {
+                let outputs = new.into_iter().map(unnamed).collect();
+                let proposed = self.finish(Rows { relation, outputs })?;
+                self.upsert(table, stored, proposed, clause)
+            }
+            _ => {
+                let new = Some(new);
+                Ok(Changed { kind: WriteKind::Insert, relation, old: None, new, extra: None })
+            }
+        }
+    }
+
+    /// The rows of an `INSERT`, and over them the value of each visible column.
+    fn proposed_rows(
+        &mut self,
+        table: &Object,
+        insert: &'a Insert,
+    ) -> Result<(Relation, Vec<Scalar>)> {
+        let mut positions = positions_of(table, &insert.columns)?;
         let source = match &insert.rows {
             None => Rows { relation: Relation::unit(), outputs: Vec::new() },
             Some(query) => match bare_values(query)? {
@@ -48,16 +157,11 @@ impl<'a> Binder<'a> {
             },
         };
         let mut given: BTreeMap<_, _> = positions.into_iter().zip(source.outputs).collect();
-        let mut outputs = Vec::new();
-        for (at, column) in table.columns.iter().enumerate() {
-            let value = match given.remove(&at) {
-                Some(output) => self.assign(output.value, column, "expression")?,
-                None => default_value(table, at)?,
-            };
-            outputs.push(Output { name: column.name.clone(), value: value.into() });
-        }
-        let rows = self.finish(Rows { relation: source.relation, outputs })?;
-        Ok(Action::Insert { table: Arc::clone(table), rows })
+        let values = table.columns.iter().enumerate().map(|(at, column)| match given.remove(&at) {
+            Some(output) => self.assign(output.value, column, "expression"),
+            None => default_value(table, at),
+        });
+        Ok((source.relation, values.collect::<Result<_>>()?))
     }
 
     /// Each value takes the type of its column, whatever the other rows hold.
@@ -73,52 +177,75 @@ impl<'a> Binder<'a> {
         self.values_of(&types, rows)
     }
 
-    pub(super) fn update(
+    /// The value of each visible column after `SET`, and `relation` with what those need.
+    fn updated_row(
         &mut self,
-        matching: &'a Matching,
-        assignments: &'a [(Ident, Expr)],
-    ) -> Result<Action> {
-        let table = self.writable(&matching.table)?;
-        let (relation, stored) = self.matching_rows(table, matching)?;
+        table: &Object,
+        mut relation: Relation,
+        old: &[Field],
+        assignments: &'a [Assignment],
+    ) -> Result<(Relation, Vec<Scalar>)> {
         let mut assigned = BTreeMap::new();
-        let ((), steps) = self.clause("UPDATE", |this| {
-            for (name, expr) in assignments {
-                let at = position_of(table, name)?;
-                if assigned.insert(at, this.assigned(expr, table, at)?).is_some() {
-                    let message = format!("multiple assignments to same column \"{}\"", name.value);
-                    return Err(syntax_error(message));
+        let mut set = |name: &Ident, at: usize, value: Scalar| match assigned.insert(at, value) {
+            Some(_) => {
+                Err(syntax_error(format!("multiple assignments to same column \"{}\"", name.value)))
+            }
+            None => Ok(()),
+        };
+        for assignment in assignments {
+            match assignment {
+                Assignment::Value(name, expr) => {
+                    let at = position_of(table, name)?;
+                    let (value, steps) =
+                        self.clause("UPDATE", |this| this.assigned(expr, table, at))?;
+                    relation = apply_steps(relation, steps);
+                    set(name, at, value)?;
+                }
+                Assignment::Subquery(names, query) => {
+                    let rows = self.query(query)?;
+                    let (row, columns) = self.materialize(rows)?;
+                    if columns.len() != names.len() {
+                        let message = "number of columns does not match number of values";
+                        return Err(syntax_error(message));
+                    }
+                    self.budget.add_join()?;
+                    relation = relation.join(JoinKind::Single, row, Scalar::boolean(true));
+                    for (name, column) in names.iter().zip(columns) {
+                        let (at, value) = (position_of(table, name)?, column.field.scalar().into());
+                        set(name, at, self.assign(value, &table.columns[at], "expression")?)?;
+                    }
                 }
             }
-            Ok(())
-        })?;
+        }
         let new = (0..table.columns.len())
-            .map(|at| assigned.remove(&at).unwrap_or_else(|| stored[at].scalar()));
-        let outputs = stored.iter().map(Field::scalar).chain(new).map(unnamed).collect();
-        let rows = self.finish(Rows { relation: apply_steps(relation, steps), outputs })?;
-        Ok(Action::Update { table: Arc::clone(table), rows })
+            .map(|at| assigned.remove(&at).unwrap_or_else(|| old[at].scalar()));
+        Ok((relation, new.collect()))
     }
 
-    pub(super) fn delete(&mut self, matching: &'a Matching) -> Result<Action> {
-        let table = self.writable(&matching.table)?;
-        let (relation, stored) = self.matching_rows(table, matching)?;
-        let outputs = stored.iter().map(Field::scalar).map(unnamed).collect();
-        let rows = self.finish(Rows { relation, outputs })?;
-        Ok(Action::Delete { table: Arc::clone(table), rows })
+    /// Makes the table's columns the level's scope. Gives its scan, and its stored columns.
+    fn enter_table(
+        &mut self,
+        table: &Arc<Object>,
+        alias: Option<&Ident>,
+    ) -> (Relation, Vec<Field>) {
+        let stored: Vec<_> =
+            table.stored_types().into_iter().map(|ty| self.ids.fresh(ty)).collect();
+        let (relation, mut range) = scan(table, stored.clone());
+        if let Some(alias) = alias {
+            (range.name, range.schema) = (alias.value.clone(), None);
+        }
+        self.level.scope = range.into();
+        (relation, stored)
     }
 
     /// Each row to change, once, and its stored columns. Their names are left in scope.
     fn matching_rows(
         &mut self,
         table: &Arc<Object>,
+        alias: Option<&Ident>,
         matching: &'a Matching,
     ) -> Result<(Relation, Vec<Field>)> {
-        let stored: Vec<_> =
-            table.stored_types().into_iter().map(|ty| self.ids.fresh(ty)).collect();
-        let (relation, mut range) = scan(table, stored.clone());
-        if let Some(alias) = &matching.alias {
-            (range.name, range.schema) = (alias.value.clone(), None);
-        }
-        self.level.scope = range.into();
+        let (relation, stored) = self.enter_table(table, alias);
         let relation = self.from(Some(relation), &matching.joined)?;
         let mut relation = self.filter(relation, matching.predicate.as_ref())?;
         if !matching.joined.is_empty() {
@@ -128,7 +255,7 @@ impl<'a> Binder<'a> {
         Ok((relation, stored))
     }
 
-    fn writable(&self, name: &ObjectName) -> Result<&'a Arc<Object>> {
+    pub(super) fn writable(&self, name: &ObjectName) -> Result<&'a Arc<Object>> {
         let object = super::ddl::changeable(self.object(&Name::new(name)?)?)?;
         let name = &object.name;
         match &object.kind {
@@ -173,6 +300,27 @@ impl<'a> Binder<'a> {
 
 fn unnamed(value: Scalar) -> Output {
     Output { name: String::new(), value: value.into() }
+}
+
+/// A version of the table's row, under another name.
+fn row_named(name: &str, table: &Object, fields: &[Field]) -> Range {
+    let columns = table.columns.iter().zip(fields);
+    let columns =
+        columns.map(|(column, field)| Named { name: column.name.clone(), field: field.clone() });
+    Range::new(name, columns.collect())
+}
+
+/// Resolves a list of the table's columns, in which none may be twice.
+pub(super) fn positions_of(table: &Object, names: &[Ident]) -> Result<Vec<usize>> {
+    let mut positions = Vec::new();
+    for name in names {
+        let position = position_of(table, name)?;
+        if positions.contains(&position) {
+            return Err(duplicate_column(&name.value).near(name.span));
+        }
+        positions.push(position);
+    }
+    Ok(positions)
 }
 
 fn position_of(table: &Object, name: &Ident) -> Result<usize> {

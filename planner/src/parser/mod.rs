@@ -21,7 +21,7 @@ mod unsupported;
 use std::sync::Arc;
 
 use frazil_types::{Error, Notice, Result, SqlState};
-use sqlparser::tokenizer::{Span, Token};
+use sqlparser::tokenizer::Span;
 
 use cursor::Cursor;
 use dialect::Grammar;
@@ -45,6 +45,15 @@ impl Statement {
     /// As typed, from its first token to its last.
     pub fn text(&self) -> &str {
         &self.0.text
+    }
+
+    /// The prepared statement that it runs or explains, if it is `EXECUTE`.
+    pub fn executed_name(&self) -> Option<&str> {
+        let subject = match &self.0.syntax {
+            Syntax::Explain(subject) => subject,
+            other => other,
+        };
+        if let Syntax::Execute { name, .. } = subject { Some(name) } else { None }
     }
 }
 
@@ -77,16 +86,17 @@ impl Cursor<'_> {
     fn statement(&mut self) -> Result<Syntax> {
         if let Some(ddl) = self.ddl()? {
             Ok(Syntax::Ddl(Box::new(ddl)))
-        } else if self.accept("insert") {
-            self.insert()
-        } else if self.accept("update") {
-            self.update()
-        } else if self.accept("delete") {
-            self.delete()
-        } else if self.at_any(&["select", "with", "values"]) || self.at_token(&Token::LParen) {
-            Ok(Syntax::Query(self.query()?))
+        } else if self.at_query_or_dml() {
+            self.query_or_dml()
         } else {
-            Ok(Syntax::Session(Box::new(self.session_statement()?)))
+            match self.accept_any(&["copy", "declare", "execute", "explain", "prepare"]) {
+                Some("copy") => self.copy(),
+                Some("declare") => self.declare(),
+                Some("execute") => self.execute(),
+                Some("explain") => self.explain(),
+                Some(_) => self.prepare(),
+                None => self.control().map(Syntax::Control),
+            }
         }
     }
 }

@@ -1,10 +1,13 @@
-//! Statements about the session: transactions, settings, prepared statements and `FLUSH`.
+//! Statements about the session: transactions, settings, cursors, `DISCARD` and `FLUSH`.
+
+mod prepared;
 
 use frazil_types::Result;
 use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
-use crate::statement::Action;
+use super::quote_identifier;
+use crate::statement::{Control, Discarded};
 
 /// What the streaming dialect can `SHOW`, besides settings.
 const LISTINGS: &[&str] = &[
@@ -32,45 +35,81 @@ const LISTINGS: &[&str] = &[
 const ISOLATION_LEVELS: &[&str] =
     &["serializable", "repeatable read", "read committed", "read uncommitted"];
 
+/// The settings for which `SET` has words of its own.
+const SPELLED_OUT: &[(&str, &str)] = &[
+    ("names", "client_encoding"),
+    ("role", "role"),
+    ("schema", "search_path"),
+    ("session authorization", "session_authorization"),
+    ("time zone", "timezone"),
+    ("xml option", "xmloption"),
+];
+
 /// A transaction mode, as the setting that it stands for and its value.
 type Mode = (&'static str, &'static str);
 const READ_ONLY: &str = "transaction_read_only";
 
 impl Cursor<'_> {
-    pub(super) fn session_statement(&mut self) -> Result<Action> {
-        if self.accept("begin") {
-            self.accept_any(&["work", "transaction"]);
-            self.begin()
-        } else if self.accept("start transaction") {
-            self.begin()
-        } else if self.accept_any(&["commit", "end"]).is_some() {
-            self.end_transaction(Action::Commit)
-        } else if self.accept_any(&["rollback", "abort"]).is_some() {
-            self.end_transaction(Action::Rollback)
-        } else if self.accept("set") {
-            self.set()
-        } else if self.accept("reset") {
-            Ok(Action::Set { name: self.setting_name()?, value: None, local: false })
-        } else if self.accept("show") {
-            match LISTINGS.iter().find(|listing| self.at(listing)) {
-                Some(listing) => Err(self.unsupported(&format!("SHOW {}", listing.to_uppercase()))),
-                None => Ok(Action::Show { name: self.setting_name()? }),
+    pub(super) fn control(&mut self) -> Result<Control> {
+        let verbs = [
+            "abort",
+            "begin",
+            "close",
+            "commit",
+            "deallocate",
+            "discard",
+            "end",
+            "fetch",
+            "flush",
+            "move",
+            "release",
+            "reset",
+            "rollback",
+            "savepoint",
+            "set",
+            "show",
+            "start transaction",
+            "unlisten",
+        ];
+        Ok(match self.accept_any(&verbs).ok_or_else(|| self.unexpected())? {
+            "begin" => {
+                self.accept_any(&["work", "transaction"]);
+                self.begin("BEGIN")?
             }
-        } else if self.accept("deallocate") {
-            self.accept("prepare");
-            let name = if self.accept("all") { None } else { Some(self.identifier()?.value) };
-            Ok(Action::Deallocate { name })
-        } else if self.accept("flush") {
-            Ok(Action::Flush)
-        } else {
-            Err(self.unexpected())
-        }
+            "start transaction" => self.begin("START TRANSACTION")?,
+            verb @ ("commit" | "end" | "rollback" | "abort") => self.end_transaction(verb)?,
+            "savepoint" => Control::Savepoint(self.identifier()?.value),
+            "release" => Control::Release(self.savepoint_name()?),
+            "set" => self.set()?,
+            "reset" => Control::Reset(self.setting_name()?),
+            "show" => match LISTINGS.iter().find(|listing| self.at(listing)) {
+                Some(listing) => {
+                    return Err(self.unsupported(&format!("SHOW {}", listing.to_uppercase())));
+                }
+                None => Control::Show(self.setting_name()?),
+            },
+            "deallocate" => {
+                self.accept("prepare");
+                Control::Deallocate(self.name_or_all()?)
+            }
+            "fetch" => self.cursor_and_distance().map(|(name, by)| Control::Fetch(name, by))?,
+            "move" => self.cursor_and_distance().map(|(name, by)| Control::Move(name, by))?,
+            "close" => Control::Close(self.name_or_all()?),
+            "discard" => Control::Discard(self.discarded()?),
+            "unlisten" => {
+                if !self.accept_token(&Token::Mul) {
+                    self.identifier()?;
+                }
+                Control::Unlisten
+            }
+            _ => Control::Flush,
+        })
     }
 
     /// Every transaction is serializable, which meets any isolation level that is asked for.
-    fn begin(&mut self) -> Result<Action> {
+    fn begin(&mut self, tag: &'static str) -> Result<Control> {
         let access = self.transaction_modes()?.into_iter().rfind(|(name, _)| *name == READ_ONLY);
-        Ok(Action::Begin { read_only: access.map(|(_, value)| value == "on") })
+        Ok(Control::Begin { read_only: access.map(|(_, value)| value == "on"), tag })
     }
 
     fn transaction_modes(&mut self) -> Result<Vec<Mode>> {
@@ -95,63 +134,80 @@ impl Cursor<'_> {
         Ok(modes)
     }
 
-    fn end_transaction(&mut self, action: Action) -> Result<Action> {
+    fn end_transaction(&mut self, verb: &str) -> Result<Control> {
+        self.refuse(&[("prepared", "a prepared transaction")])?;
         self.accept_any(&["work", "transaction"]);
-        self.refuse(&[
-            ("and chain", "AND CHAIN"),
-            ("prepared", "a prepared transaction"),
-            ("to", "ROLLBACK TO SAVEPOINT"),
-        ])?;
-        self.accept("and no chain");
-        Ok(action)
+        if verb == "rollback" && self.accept("to") {
+            return Ok(Control::RollbackTo(self.savepoint_name()?));
+        }
+        let chain = self.accept_any(&["and chain", "and no chain"]) == Some("and chain");
+        Ok(match verb {
+            "commit" | "end" => Control::Commit { chain },
+            _ => Control::Rollback { chain },
+        })
     }
 
-    fn set(&mut self) -> Result<Action> {
-        if self.accept("session characteristics as transaction") {
-            return self.set_transaction_mode("default_");
+    fn savepoint_name(&mut self) -> Result<String> {
+        if *self.peek_second() != Token::EOF {
+            self.accept("savepoint");
         }
-        self.refuse(&[("session authorization", "SET SESSION AUTHORIZATION")])?;
-        let local = self.accept_any(&["local", "session"]) == Some("local");
+        Ok(self.identifier()?.value)
+    }
+
+    fn name_or_all(&mut self) -> Result<Option<String>> {
+        Ok(if self.accept("all") { None } else { Some(self.identifier()?.value) })
+    }
+
+    fn discarded(&mut self) -> Result<Discarded> {
+        match self.accept_any(&["all", "plans", "sequences", "temp", "temporary"]) {
+            Some("all") => Ok(Discarded::All),
+            Some("plans") => Ok(Discarded::Plans),
+            Some("sequences") => Ok(Discarded::Sequences),
+            Some(_) => Ok(Discarded::Temporary),
+            None => Err(self.unexpected()),
+        }
+    }
+
+    fn set(&mut self) -> Result<Control> {
+        if self.accept("session characteristics as transaction") {
+            return self.set_transaction_modes("default_");
+        }
+        let local = !self.at("session authorization")
+            && self.accept_any(&["local", "session"]) == Some("local");
         self.refuse(&[
             ("constraints", "SET CONSTRAINTS"),
-            ("role", "SET ROLE"),
             ("time zone interval", "SET TIME ZONE INTERVAL"),
             ("transaction snapshot", "SET TRANSACTION SNAPSHOT"),
-            ("xml option", "SET XML OPTION"),
         ])?;
-        let name = match self.accept_any(&["transaction", "time zone", "names", "schema"]) {
-            Some("transaction") => return self.set_transaction_mode(""),
-            Some("time zone") if self.accept("local") => {
-                return Ok(Action::Set { name: "timezone".to_owned(), value: None, local });
-            }
-            Some("time zone") => "timezone".to_owned(),
-            Some("names") => "client_encoding".to_owned(),
-            Some(_) => "search_path".to_owned(),
-            None => {
-                let name = self.dotted_name()?;
-                if !self.accept("to") {
-                    self.expect_token(&Token::Eq)?;
-                }
-                name
-            }
+        if self.accept("transaction") {
+            return self.set_transaction_modes("");
+        }
+        let is_assignment = matches!(self.peek_second(), Token::Eq | Token::Period);
+        let spelled = SPELLED_OUT.iter().find(|(phrase, _)| !is_assignment && self.accept(phrase));
+        let name = match spelled {
+            Some((_, name)) => (*name).to_owned(),
+            None => self.dotted_name()?,
         };
-        let value = match self.accept("default") {
-            true => None,
-            false => Some(self.list(Self::setting_value)?.join(", ")),
+        if !self.accept("to") && spelled.is_none() {
+            self.expect_token(&Token::Eq)?;
+        }
+        let is_default = self.accept("default") || (name == "timezone" && self.accept("local"));
+        let words = (!is_default).then(|| self.list(Self::word_or_constant)).transpose()?;
+        let spell = |word: &String| match name.as_str() {
+            "search_path" => quote_identifier(word),
+            _ => word.clone(),
         };
-        Ok(Action::Set { name, value, local })
+        let value = words.map(|words| Vec::from_iter(words.iter().map(spell)).join(", "));
+        Ok(Control::Set { values: vec![(name, value)], local })
     }
 
-    fn set_transaction_mode(&mut self, prefix: &str) -> Result<Action> {
-        match self.transaction_modes()?.as_slice() {
-            [] => Err(self.unexpected()),
-            [(name, value)] => Ok(Action::Set {
-                name: format!("{prefix}{name}"),
-                value: Some((*value).to_owned()),
-                local: prefix.is_empty(),
-            }),
-            _ => Err(self.unsupported("setting several transaction modes at once")),
+    fn set_transaction_modes(&mut self, prefix: &str) -> Result<Control> {
+        if self.at_end() {
+            return Err(self.unexpected());
         }
+        let modes = self.transaction_modes()?.into_iter();
+        let values = modes.map(|(name, value)| (format!("{prefix}{name}"), Some(value.to_owned())));
+        Ok(Control::Set { values: values.collect(), local: prefix.is_empty() })
     }
 
     fn setting_name(&mut self) -> Result<String> {
@@ -164,7 +220,7 @@ impl Cursor<'_> {
         }
     }
 
-    fn setting_value(&mut self) -> Result<String> {
+    pub(super) fn word_or_constant(&mut self) -> Result<String> {
         match self.constant() {
             Some(value) => Ok(value),
             None => Ok(self.label()?.value),

@@ -28,7 +28,8 @@ impl NewRows<'_> {
             let message = format!(
                 "null value in column \"{column}\" of relation \"{name}\" violates not-null constraint"
             );
-            return self.refuse(row, Error::new(SqlState::NotNullViolation, message));
+            return self
+                .refuse(row, Error::new(SqlState::NotNullViolation, message).with_column(column));
         }
         let mut broken = Vec::new();
         for check in &table.checks {
@@ -48,7 +49,7 @@ impl NewRows<'_> {
         let Some((row, check)) = broken.into_iter().min() else { return Ok(()) };
         let message =
             format!("new row for relation \"{name}\" violates check constraint \"{check}\"");
-        self.refuse(row, Error::new(SqlState::CheckViolation, message))
+        self.refuse(row, Error::new(SqlState::CheckViolation, message).with_constraint(check))
     }
 
     /// `keys` is where each row goes, and `freed` where the statement deletes rows.
@@ -76,6 +77,8 @@ impl NewRows<'_> {
             let message =
                 format!("duplicate key value violates unique constraint \"{}\"", key.name);
             return Err(Error::new(SqlState::UniqueViolation, message)
+                .with_table(&self.table.schema, &self.table.name)
+                .with_constraint(&key.name)
                 .with_detail(format!("Key ({})=({values}) already exists.", names.join(", ")))
                 .with_hint("To overwrite the row, use INSERT ... ON CONFLICT."));
         }
@@ -84,7 +87,9 @@ impl NewRows<'_> {
 
     fn refuse(&self, row: usize, error: Error) -> Result<()> {
         let values = self.describe(row, 0..self.table.columns.len())?;
-        Err(error.with_detail(format!("Failing row contains ({values}).")))
+        Err(error
+            .with_table(&self.table.schema, &self.table.name)
+            .with_detail(format!("Failing row contains ({values}).")))
     }
 
     fn describe(&self, row: usize, columns: impl Iterator<Item = usize>) -> Result<String> {

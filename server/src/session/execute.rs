@@ -1,12 +1,16 @@
 //! Runs one prepared statement in the session's transaction block.
 
-use frazil_functions::Environment;
-use frazil_types::{Datum, Error, Result, SqlState};
+use std::sync::Arc;
+
+use frazil_functions::{Environment, Expr, Introspection};
+use frazil_planner::copy::CopyFormat;
+use frazil_planner::query::QueryPlan;
+use frazil_types::{Batch, Datum, Error, Failures, Result, SqlState, SqlType};
 
 use super::prepared::Command;
-use super::write::Write;
-use super::{Cursor, Prepared, Session, Status};
+use super::{CopyIn, Cursor, Prepared, Session, Status};
 use crate::engine::Transaction;
+use crate::introspection::SessionInfo;
 
 pub enum Outcome {
     /// There was no statement.
@@ -14,6 +18,9 @@ pub enum Outcome {
     /// With the command tag.
     Done(String),
     Rows(Cursor),
+    /// Waits for the client's data, and then for [`Session::finish_copy`].
+    CopyIn(Box<CopyIn>),
+    CopyOut(Cursor, CopyFormat),
 }
 
 impl Session {
@@ -21,93 +28,129 @@ impl Session {
     pub async fn execute(
         &mut self,
         mut prepared: Prepared,
-        parameters: Vec<Datum>,
+        mut parameters: Vec<Datum>,
         is_last: bool,
     ) -> Result<Outcome> {
         self.start_clock();
+        if prepared.names_another() {
+            self.refresh(&mut prepared)?;
+        }
+        if let Command::Execute { target, arguments } = prepared.command() {
+            parameters = self.evaluate(arguments)?;
+            prepared = target.clone();
+        }
         let ends_block = is_last && self.status() == Status::Implicit;
-        let final_write = ends_block && matches!(prepared.command(), Command::Write(_));
+        let final_write = ends_block && prepared.command().writes();
         self.enter(&mut prepared, final_write).await?;
         fail::fail_point!("statement-panic");
         self.notify(prepared.notices().iter().cloned());
 
-        let tag = match prepared.command() {
-            Command::Empty => return Ok(Outcome::Empty),
-            Command::Query(plan) => {
-                let environment = self.environment(parameters);
-                let rows =
-                    self.runner.run(plan, entered(&mut self.block.transaction)?, environment);
-                let rows = self.interrupt.guard(rows).await?;
-                return Ok(Outcome::Rows(Cursor::of_query(plan.columns(), rows)));
-            }
-            Command::Show { name, columns } => {
-                return Ok(Outcome::Rows(Cursor::of_show(columns, self.settings.show(name)?)));
-            }
-            Command::Write(write) => {
-                let tag = self.write(write, parameters).await?;
-                if final_write {
-                    self.sync().await?;
+        let outcome = match prepared.command() {
+            Command::CopyTo(source, format) => {
+                match self.run(source, parameters, ends_block).await? {
+                    Outcome::Rows(cursor) => Outcome::CopyOut(cursor, format.clone()),
+                    _ => return Err(Error::internal("COPY of a statement that gives no rows")),
                 }
-                return Ok(Outcome::Done(tag));
             }
-            Command::Begin { read_only } => self.begin(*read_only)?,
-            Command::Commit => self.commit().await?,
-            Command::Rollback => self.roll_back(),
-            Command::Set { name, value, local } => {
-                if *local && ends_block {
-                    let message = "SET LOCAL can only be used in transaction blocks";
-                    self.warn(Error::new(SqlState::NoActiveSqlTransaction, message));
-                }
-                self.set(name, value.as_deref(), *local)?;
-                if value.is_some() { "SET" } else { "RESET" }
-            }
-            Command::Deallocate { name } => self.deallocate(name.as_deref())?,
-            Command::Flush => {
-                self.interrupt.guard(self.engine.flush()).await?;
-                "FLUSH"
-            }
+            command => self.run(command, parameters, ends_block).await?,
         };
-        Ok(Outcome::Done(tag.to_owned()))
+        if final_write {
+            self.sync().await?;
+        }
+        Ok(outcome)
+    }
+
+    async fn run(
+        &mut self,
+        command: &Command,
+        parameters: Vec<Datum>,
+        ends_block: bool,
+    ) -> Result<Outcome> {
+        Ok(match command {
+            Command::Empty => Outcome::Empty,
+            Command::Query(plan) => Outcome::Rows(self.query(plan, parameters).await?),
+            Command::Write(write) => self.write(write, parameters).await?,
+            Command::Define(definition) => {
+                self.refuse_if_read_only(&definition.tag)?;
+                let (tag, notices) = self.define(definition).await?;
+                self.notify(notices);
+                Outcome::Done(tag)
+            }
+            Command::CopyFrom(target) => {
+                self.refuse_if_read_only("COPY FROM")?;
+                let copy = CopyIn::new(target.clone(), self.time_zone(), self.engine.memory());
+                Outcome::CopyIn(Box::new(copy))
+            }
+            Command::Explain { lines, columns } => {
+                let rows = lines.iter().map(|line| vec![Datum::Text(line.clone())]);
+                let rows = Batch::from_rows(&[SqlType::Text], rows)?;
+                Outcome::Rows(Cursor::of_batch("EXPLAIN", columns, rows))
+            }
+            Command::Declare(options, _) if ends_block && !options.is_held => {
+                let message = "DECLARE CURSOR can only be used in transaction blocks";
+                return Err(Error::new(SqlState::NoActiveSqlTransaction, message));
+            }
+            Command::Declare(options, plan) => {
+                self.declare(options, plan, parameters).await?;
+                Outcome::Done("DECLARE CURSOR".to_owned())
+            }
+            Command::Prepare { name, types, statement } => {
+                self.keep(name.clone(), Some(statement.clone()), types)?;
+                Outcome::Done("PREPARE".to_owned())
+            }
+            Command::Control { control, .. } => self.control(control, ends_block).await?,
+            Command::CopyTo(..) | Command::Execute { .. } => {
+                return Err(Error::internal("a statement holds one that holds another"));
+            }
+        })
+    }
+
+    pub(super) async fn query(
+        &mut self,
+        plan: &QueryPlan,
+        parameters: Vec<Datum>,
+    ) -> Result<Cursor> {
+        let environment = self.environment(parameters);
+        let rows = self.runner.run(plan, entered(&mut self.block.transaction)?, environment);
+        Ok(Cursor::new("SELECT", plan.columns(), self.interrupt.guard(rows).await?))
+    }
+
+    fn evaluate(&mut self, constants: &[Expr]) -> Result<Vec<Datum>> {
+        let (environment, one_row) = (self.environment(Vec::new()), Batch::new(Vec::new(), 1));
+        let values = constants.iter().map(|constant| {
+            let value = constant.evaluate(&one_row, &environment, &mut Failures::raising())?;
+            Datum::from_array(&value, 0, &constant.ty)
+        });
+        values.collect()
     }
 
     pub(super) fn start_clock(&mut self) {
         self.interrupt.start_clock(self.settings.current().statement_timeout);
     }
 
-    pub(super) fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
-        let was_read_only = self.settings.current().read_only;
-        self.settings.set(name, value, local)?;
-        if was_read_only && !self.settings.current().read_only && self.block.transaction.is_some() {
-            let message = "transaction read-write mode must be set before any query";
-            return Err(Error::new(SqlState::ActiveSqlTransaction, message));
+    pub(super) fn refuse_if_read_only(&self, statement: &str) -> Result<()> {
+        if self.settings.current().read_only {
+            let message = format!("cannot execute {statement} in a read-only transaction");
+            return Err(Error::new(SqlState::ReadOnlySqlTransaction, message));
         }
         Ok(())
     }
 
-    async fn write(&mut self, write: &Write, parameters: Vec<Datum>) -> Result<String> {
-        if self.settings.current().read_only {
-            let message = format!("cannot execute {} in a read-only transaction", write.name());
-            return Err(Error::new(SqlState::ReadOnlySqlTransaction, message));
-        }
-        let (tag, notices) = match write {
-            Write::Define(definition) => self.define(definition).await?,
-            _ => {
-                let environment = self.environment(parameters);
-                let transaction = entered(&mut self.block.transaction)?;
-                let work = write.run(&self.runner, self.engine.memory(), transaction, environment);
-                (self.interrupt.guard(work).await?, Vec::new())
-            }
-        };
-        self.notify(notices);
-        Ok(tag)
-    }
-
     pub(super) fn environment(&mut self, parameters: Vec<Datum>) -> Environment {
+        let session = SessionInfo {
+            catalog: self.catalog(),
+            namespace: self.namespace(),
+            backend: self.backend.clone(),
+            settings: self.settings.clone(),
+            sequences: self.engine.sequences().clone(),
+        };
+        let session: Arc<dyn Introspection> = Arc::new(session);
         Environment {
-            time_zone: self.time_zone().clone(),
+            time_zone: self.time_zone(),
             now: self.now(),
+            statement_start: frazil_types::now_micros(),
             parameters,
-            session: None,
+            session: Some(session),
         }
     }
 }

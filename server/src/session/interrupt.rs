@@ -6,6 +6,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use frazil_types::{Error, Result, SqlState};
+use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
@@ -41,6 +42,11 @@ impl Interrupt {
 
     pub fn start_clock(&mut self, timeout: Option<Duration>) {
         self.deadline = timeout.map(|timeout| Instant::now() + timeout);
+    }
+
+    /// Lets other tasks run between two steps of long work, and fails if it is interrupted.
+    pub async fn pause(&mut self) -> Result<()> {
+        self.guard(tokio::task::yield_now().map(Ok)).await
     }
 
     /// Runs `work`, or drops it at the first interruption.

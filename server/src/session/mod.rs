@@ -1,32 +1,41 @@
-//! One client's state between statements: its transaction, settings and prepared statements.
+//! One client's state between statements: its transaction, settings, prepared statements and portals.
 //!
 //! A statement is first bound into a [`Prepared`], then run by [`Session::execute`]. The caller
 //! marks the end of an implicit transaction with [`Session::sync`], and reports every error to
 //! [`Session::fail`]. Nothing here knows the wire protocol.
 
+mod control;
+mod copy;
 mod cursor;
 mod define;
 mod execute;
 mod interrupt;
+mod portal;
 mod prepared;
+mod savepoint;
 mod settings;
 mod transaction;
 mod write;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use frazil_planner::catalog::{Namespace, ObjectId};
 use frazil_types::{Datum, Error, Notice, Result, SqlState, TimeZone};
 
+pub use self::copy::{BINARY_SIGNATURE, CopyIn, ESCAPES};
 pub use self::cursor::Cursor;
 pub use self::execute::Outcome;
 pub use self::interrupt::Canceller;
 use self::interrupt::Interrupt;
+use self::portal::Portals;
+pub use self::portal::{Format, Formats};
 pub use self::prepared::Prepared;
 use self::settings::Settings;
 use self::transaction::Block;
 pub use self::transaction::Status;
 use crate::engine::Engine;
+use crate::introspection::Backend;
 use crate::query::QueryRunner;
 
 pub struct Session {
@@ -34,10 +43,12 @@ pub struct Session {
     runner: QueryRunner,
     user: String,
     database: ObjectId,
-    settings: Settings,
+    backend: Arc<Backend>,
+    settings: Arc<Settings>,
     block: Block,
     /// The unnamed statement is under "".
     statements: HashMap<String, Prepared>,
+    portals: Portals,
     interrupt: Interrupt,
     remarks: Vec<Remark>,
 }
@@ -61,9 +72,11 @@ impl Session {
             engine,
             runner,
             user: user.to_owned(),
-            settings: Settings::new(user),
+            backend: Arc::new(Backend::new(user)),
+            settings: Arc::new(Settings::new(user)),
             block: Block::default(),
             statements: HashMap::new(),
+            portals: Portals::default(),
             interrupt: Interrupt::new(),
             remarks: Vec::new(),
         })
@@ -83,7 +96,13 @@ impl Session {
             rows.clear();
             let prepared = self.prepare_once(statement)?;
             let outcome = self.execute(prepared, Vec::new(), statements.peek().is_none()).await?;
-            let Outcome::Rows(mut cursor) = outcome else { continue };
+            let mut cursor = match outcome {
+                Outcome::Rows(cursor) => cursor,
+                Outcome::Empty | Outcome::Done(_) => continue,
+                Outcome::CopyIn(_) | Outcome::CopyOut(..) => {
+                    return Err(Error::unsupported("COPY with no client"));
+                }
+            };
             while let Some(batch) = self.fetch(&mut cursor, usize::MAX).await? {
                 for row in 0..batch.len() {
                     let cells = batch.columns().iter().zip(cursor.columns());
@@ -107,12 +126,17 @@ impl Session {
         self.settings.take_changes()
     }
 
-    pub fn time_zone(&self) -> &TimeZone {
-        &self.settings.current().time_zone
+    pub fn backend_id(&self) -> i32 {
+        self.backend.id
+    }
+
+    pub fn time_zone(&self) -> TimeZone {
+        self.settings.current().time_zone.clone()
     }
 
     fn namespace(&self) -> Namespace {
-        let path = self.settings.current().search_path.iter();
+        let values = self.settings.current();
+        let path = values.search_path.iter();
         let search_path =
             path.map(|name| if name == "$user" { &self.user } else { name }).cloned().collect();
         Namespace { database: self.database, search_path }

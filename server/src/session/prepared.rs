@@ -5,20 +5,24 @@
 
 use std::sync::Arc;
 
+use frazil_functions::Expr;
 use frazil_planner::catalog::{Catalog, Namespace, Object};
+use frazil_planner::copy::{CopyFormat, CopyFrom};
+use frazil_planner::definition::Definition;
 use frazil_planner::query::QueryPlan;
-use frazil_planner::statement::Action;
+use frazil_planner::statement::{Action, Control, CursorOptions};
 use frazil_planner::{BindContext, Statement};
 use frazil_types::{Column, Error, Notice, Result, SqlState, SqlType, TimeZone};
 
-use super::write::Write;
+use super::portal::Portal;
+use super::write::{self, Write};
 use super::{Session, settings};
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Prepared {
     /// `None` if the text held no statement.
-    statement: Option<Arc<Statement>>,
+    statement: Option<Statement>,
     /// Whether it was prepared for the extended protocol, where it has parameters and its types
     /// are told before it runs.
     is_described: bool,
@@ -34,55 +38,57 @@ struct Plan {
     notices: Vec<Notice>,
 }
 
-/// An [`Action`] with its query planned, sorted by what it needs of a transaction.
+/// An [`Action`] with its queries planned.
 pub(super) enum Command {
     Empty,
     Query(QueryPlan),
     Write(Write),
-    Begin { read_only: Option<bool> },
-    Commit,
-    Rollback,
-    Set { name: String, value: Option<String>, local: bool },
-    Show { name: String, columns: Vec<Column> },
-    Deallocate { name: Option<String> },
-    Flush,
+    Define(Definition<QueryPlan>),
+    CopyFrom(Arc<CopyFrom>),
+    CopyTo(Box<Command>, CopyFormat),
+    Explain { lines: Vec<String>, columns: Vec<Column> },
+    Declare(CursorOptions, QueryPlan),
+    Prepare { name: String, types: Vec<Option<SqlType>>, statement: Statement },
+    Execute { target: Prepared, arguments: Vec<Expr> },
+    Control { control: Control, columns: Option<Vec<Column>> },
 }
 
 impl Command {
-    fn plan(action: Action) -> Result<Self> {
-        Ok(match action {
-            Action::Query(query) => Self::Query(QueryPlan::new(query)?),
-            Action::Insert { table, rows } => {
-                Self::Write(Write::Insert { table, rows: QueryPlan::new(rows)? })
-            }
-            Action::Update { table, rows } => {
-                Self::Write(Write::Update { table, rows: QueryPlan::new(rows)? })
-            }
-            Action::Delete { table, rows } => {
-                Self::Write(Write::Delete { table, rows: QueryPlan::new(rows)? })
-            }
-            Action::Define(definition) => Self::Write(Write::Define(definition.plan()?)),
-            Action::Begin { read_only } => Self::Begin { read_only },
-            Action::Commit => Self::Commit,
-            Action::Rollback => Self::Rollback,
-            Action::Set { name, value, local } => Self::Set { name, value, local },
-            Action::Show { name } => Self::Show { columns: settings::show_columns(&name)?, name },
-            Action::Deallocate { name } => Self::Deallocate { name },
-            Action::Flush => Self::Flush,
-        })
-    }
-
     /// Whether a failed transaction still accepts it.
     pub fn runs_after_failure(&self) -> bool {
-        matches!(self, Self::Empty | Self::Commit | Self::Rollback)
+        use Control::{Commit, Rollback, RollbackTo};
+        matches!(
+            self,
+            Self::Empty
+                | Self::Control { control: Commit { .. } | Rollback { .. } | RollbackTo(_), .. }
+        )
     }
 
-    /// What it reads, or `None` if it does not touch the database.
+    /// What it reads, or `None` if it needs no transaction to start.
     pub fn reads(&self) -> Option<Vec<Arc<Object>>> {
         match self {
-            Self::Query(plan) => Some(plan.scans()),
-            Self::Write(write) => Some(write.reads()),
+            Self::Query(plan) | Self::Declare(_, plan) => Some(plan.scans()),
+            Self::Write(write) => Some(write::reads(write)),
+            Self::Define(definition) => Some(definition.scans()),
+            Self::CopyTo(source, _) => source.reads(),
             _ => None,
+        }
+    }
+
+    /// Whether it changes the database as soon as it runs.
+    pub fn writes(&self) -> bool {
+        match self {
+            Self::CopyTo(source, _) => source.writes(),
+            other => matches!(other, Self::Write(_) | Self::Define(_)),
+        }
+    }
+
+    fn explain(&self) -> Vec<String> {
+        match self {
+            Self::Query(plan) => plan.explain(),
+            Self::Write(write) => write::explain(write),
+            Self::Execute { target, .. } => target.command().explain(),
+            _ => vec!["Utility statement".to_owned()],
         }
     }
 }
@@ -96,9 +102,26 @@ impl Prepared {
     pub fn columns(&self) -> Option<&[Column]> {
         match &self.plan.command {
             Command::Query(plan) => Some(plan.columns()),
-            Command::Show { columns, .. } => Some(columns),
+            Command::Write(write) => write.returning.as_deref(),
+            Command::Explain { columns, .. } => Some(columns),
+            Command::Execute { target, .. } => target.columns(),
+            Command::Control { columns, .. } => columns.as_deref(),
             _ => None,
         }
+    }
+
+    /// Whether it depends on what a statement's or a cursor's name means, which no plan outlasts.
+    pub(super) fn names_another(&self) -> bool {
+        self.executed_name().is_some()
+            || matches!(self.command(), Command::Control { control: Control::Fetch(..), .. })
+    }
+
+    fn declared(&self) -> Vec<Option<SqlType>> {
+        self.parameters().iter().cloned().map(Some).collect()
+    }
+
+    fn executed_name(&self) -> Option<&str> {
+        self.statement.as_ref()?.executed_name()
     }
 
     pub(super) fn command(&self) -> &Command {
@@ -113,7 +136,7 @@ impl Prepared {
 impl Session {
     /// Prepares a statement that has no parameters and runs at once.
     pub fn prepare_once(&mut self, statement: Statement) -> Result<Prepared> {
-        self.plan(Some(Arc::new(statement)), None)
+        self.plan(Some(statement), None)
     }
 
     /// Prepares `sql` and keeps it under `name`. Types that are not declared are inferred.
@@ -126,7 +149,16 @@ impl Session {
             let message = "cannot insert multiple commands into a prepared statement";
             return Err(Error::new(SqlState::SyntaxError, message));
         }
-        let prepared = self.plan(statements.pop().map(Arc::new), Some(declared))?;
+        self.keep(name, statements.pop(), declared)
+    }
+
+    pub(super) fn keep(
+        &mut self,
+        name: String,
+        statement: Option<Statement>,
+        declared: &[Option<SqlType>],
+    ) -> Result<()> {
+        let prepared = self.plan(statement, Some(declared))?;
         if self.statements.contains_key(&name) {
             let message = format!("prepared statement \"{name}\" already exists");
             return Err(Error::new(SqlState::DuplicatePreparedStatement, message));
@@ -168,16 +200,20 @@ impl Session {
         if !plan.command.runs_after_failure() {
             self.refuse_if_failed()?;
         }
-        if Arc::ptr_eq(&plan.catalog, &self.catalog())
-            && plan.time_zone == *self.time_zone()
+        if !prepared.names_another()
+            && Arc::ptr_eq(&plan.catalog, &self.catalog())
+            && plan.time_zone == self.time_zone()
             && plan.namespace == self.namespace()
         {
             return Ok(());
         }
-        let types: Vec<_> = plan.parameters.iter().cloned().map(Some).collect();
+        let types = prepared.declared();
         let declared = prepared.is_described.then_some(types.as_slice());
         let fresh = self.plan(prepared.statement.clone(), declared)?;
-        if prepared.is_described && fresh.columns() != prepared.columns() {
+        if prepared.is_described
+            && !prepared.names_another()
+            && fresh.columns() != prepared.columns()
+        {
             let message = "cached plan must not change result type";
             return Err(Error::new(SqlState::FeatureNotSupported, message));
         }
@@ -187,10 +223,10 @@ impl Session {
 
     fn plan(
         &mut self,
-        statement: Option<Arc<Statement>>,
+        statement: Option<Statement>,
         declared: Option<&[Option<SqlType>]>,
     ) -> Result<Prepared> {
-        let plan = self.bind(statement.as_deref(), declared);
+        let plan = self.bind(statement.as_ref(), declared);
         // A failed transaction hides whatever else is wrong with a statement.
         if !plan.as_ref().is_ok_and(|plan| plan.command.runs_after_failure()) {
             self.refuse_if_failed()?;
@@ -203,24 +239,68 @@ impl Session {
         statement: Option<&Statement>,
         declared: Option<&[Option<SqlType>]>,
     ) -> Result<Plan> {
-        let (catalog, time_zone, now) = (self.catalog(), self.time_zone().clone(), self.now());
+        let (catalog, time_zone, now) = (self.catalog(), self.time_zone(), self.now());
         let namespace = self.namespace();
         let (command, parameters, notices) = match statement {
             None => (Command::Empty, Vec::new(), Vec::new()),
             Some(statement) => {
+                let target =
+                    statement.executed_name().map(|name| self.executable(name)).transpose()?;
+                let types = target.as_ref().map(Prepared::declared);
                 let context = BindContext {
                     catalog: &catalog,
                     namespace: &namespace,
                     time_zone: &time_zone,
                     now,
                     user: &self.user,
-                    parameters: declared,
+                    parameters: types.as_deref().or(declared),
                 };
                 let bound = frazil_planner::bind(statement, &context)?;
-                (Command::plan(bound.action)?, bound.parameters, bound.notices)
+                (self.command(bound.action)?, bound.parameters, bound.notices)
             }
         };
         Ok(Plan { catalog, namespace, time_zone, command, parameters, notices })
+    }
+
+    fn command(&mut self, action: Action) -> Result<Command> {
+        Ok(match action {
+            Action::Query(query) => Command::Query(QueryPlan::new(query)?),
+            Action::Write(write) => Command::Write(write.plan()?),
+            Action::Define(definition) => Command::Define(definition.plan()?),
+            Action::CopyFrom(target) => Command::CopyFrom(target.into()),
+            Action::CopyTo(source, format) => {
+                Command::CopyTo(Box::new(self.command(*source)?), format)
+            }
+            Action::Explain(subject) => Command::Explain {
+                lines: self.command(*subject)?.explain(),
+                columns: vec![Column::new("QUERY PLAN", SqlType::Text)],
+            },
+            Action::Declare(options, query) => Command::Declare(options, QueryPlan::new(query)?),
+            Action::Prepare { name, types, statement } => {
+                Command::Prepare { name, types: types.into_iter().map(Some).collect(), statement }
+            }
+            Action::Execute { name, arguments } => {
+                Command::Execute { target: self.executable(&name)?, arguments }
+            }
+            Action::Control(control) => {
+                let columns = match &control {
+                    Control::Show(name) => Some(settings::show_columns(name)?),
+                    Control::Fetch(name, _) => {
+                        self.portals.get(name).and_then(Portal::columns).map(<[_]>::to_vec)
+                    }
+                    _ => None,
+                };
+                Command::Control { control, columns }
+            }
+        })
+    }
+
+    /// The statement that `EXECUTE` names.
+    fn executable(&mut self, name: &str) -> Result<Prepared> {
+        if self.statements.get(name).is_some_and(Prepared::names_another) {
+            return Err(Error::unsupported("EXECUTE of a prepared EXECUTE or FETCH"));
+        }
+        self.statement(name)
     }
 }
 

@@ -10,10 +10,13 @@
 //! later error does not undo those writes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use frazil_planner::catalog::{Catalog, Object};
 use frazil_types::{Error, Result, SqlState, now_micros};
+use futures::FutureExt;
 
+use super::savepoint::NamedSavepoint;
 use super::{Prepared, Session};
 use crate::engine::Transaction;
 
@@ -22,27 +25,25 @@ pub enum Status {
     #[default]
     Implicit,
     Explicit,
-    /// Explicit, and rolled back by an error. It waits for `COMMIT` or `ROLLBACK`.
+    /// Explicit, and rolled back by an error. It waits for `COMMIT`, `ROLLBACK` or `ROLLBACK TO`.
     Failed,
 }
 
 #[derive(Default)]
 pub(super) struct Block {
-    number: u64,
-    status: Status,
+    pub status: Status,
     /// The value of `now()`, from when it is first needed.
     started_at: Option<i64>,
     pub transaction: Option<Transaction>,
+    /// Oldest first.
+    pub savepoints: Vec<NamedSavepoint>,
+    /// Marks the portals that earlier blocks have left.
+    portals: u64,
 }
 
 impl Session {
     pub fn status(&self) -> Status {
         self.block.status
-    }
-
-    /// Changes whenever a block ends.
-    pub fn block_number(&self) -> u64 {
-        self.block.number
     }
 
     /// Commits the block if it is implicit.
@@ -59,8 +60,18 @@ impl Session {
             return self.roll_back_block();
         }
         self.block.status = Status::Failed;
-        self.block.transaction = None;
-        self.settings.roll_back();
+        if self.undo_to_last_savepoint().is_none() {
+            self.block.transaction = None;
+            self.settings.roll_back();
+        }
+    }
+
+    pub(super) fn require_block(&self, statement: &str) -> Result<()> {
+        if self.block.status == Status::Implicit {
+            let message = format!("{statement} can only be used in transaction blocks");
+            return Err(Error::new(SqlState::NoActiveSqlTransaction, message));
+        }
+        Ok(())
     }
 
     pub fn refuse_if_failed(&self) -> Result<()> {
@@ -73,7 +84,7 @@ impl Session {
     }
 
     /// Runs `BEGIN`. What an implicit block has done so far becomes part of the explicit one.
-    pub(super) fn begin(&mut self, read_only: Option<bool>) -> Result<&'static str> {
+    pub(super) fn begin(&mut self, read_only: Option<bool>) -> Result<()> {
         if self.block.status == Status::Explicit {
             let message = "there is already a transaction in progress";
             self.warn(Error::new(SqlState::ActiveSqlTransaction, message));
@@ -83,24 +94,27 @@ impl Session {
         if let Some(read_only) = read_only {
             self.set("transaction_read_only", Some(&read_only.to_string()), true)?;
         }
-        Ok("BEGIN")
+        Ok(())
     }
 
-    /// Runs `COMMIT`, and gives its tag.
-    pub(super) async fn commit(&mut self) -> Result<&'static str> {
-        if self.block.status == Status::Failed {
-            return Ok(self.roll_back());
+    /// Runs `COMMIT` or `ROLLBACK`, and gives its tag. `chain` starts a like block at once.
+    pub(super) async fn end(&mut self, commits: bool, chain: bool) -> Result<&'static str> {
+        if chain {
+            self.require_block(if commits { "COMMIT AND CHAIN" } else { "ROLLBACK AND CHAIN" })?;
         }
         self.warn_if_implicit();
-        self.commit_block().await?;
-        Ok("COMMIT")
-    }
-
-    /// Runs `ROLLBACK`, and gives its tag.
-    pub(super) fn roll_back(&mut self) -> &'static str {
-        self.warn_if_implicit();
-        self.roll_back_block();
-        "ROLLBACK"
+        let read_only = self.settings.current().read_only;
+        let tag = if commits && self.block.status != Status::Failed {
+            self.commit_block().await?;
+            "COMMIT"
+        } else {
+            self.roll_back_block();
+            "ROLLBACK"
+        };
+        if chain {
+            self.begin(Some(read_only))?;
+        }
+        Ok(tag)
     }
 
     pub(super) fn now(&mut self) -> i64 {
@@ -123,15 +137,12 @@ impl Session {
                 && reads.iter().any(|object| object.follows_commits())
                 && let Some(written) = self.block.transaction.take_if(|open| open.has_writes())
             {
-                written.commit().await?;
+                self.wait_for(commit(written).await?).await?;
             }
             if self.block.transaction.is_some() {
                 break;
             }
-            self.block.transaction = Some(match final_write {
-                true => self.interrupt.guard(self.engine.begin_exclusive(&reads)).await?,
-                false => self.engine.begin(),
-            });
+            self.open_transaction(&reads, final_write).await?;
             self.refresh(prepared)?;
             if same_objects(&reads, &prepared.command().reads().unwrap_or_default()) {
                 break;
@@ -142,22 +153,63 @@ impl Session {
         Ok(())
     }
 
-    async fn commit_block(&mut self) -> Result<()> {
-        if let Some(transaction) = self.end_block() {
-            transaction.commit().await.inspect_err(|_| self.settings.roll_back())?;
+    /// An exclusive one waits for the writer's turn, and has seen every write to `reads`.
+    pub(super) async fn open_transaction(
+        &mut self,
+        reads: &[Arc<Object>],
+        exclusive: bool,
+    ) -> Result<()> {
+        let transaction = match exclusive {
+            true => {
+                let turn = self.engine.begin_exclusive(reads);
+                self.interrupt.guard(within(self.settings.current().lock_timeout, turn)).await?
+            }
+            false => self.engine.begin(),
+        };
+        for savepoint in &mut self.block.savepoints {
+            savepoint.writes = Some(transaction.savepoint());
         }
-        self.settings.commit();
+        self.block.transaction = Some(transaction);
         Ok(())
     }
 
-    fn roll_back_block(&mut self) {
+    async fn commit_block(&mut self) -> Result<()> {
+        let transaction = self.block.transaction.take();
+        // A number that the client has read must not be handed out again after a crash.
+        if self.backend.take_moved_sequence()
+            && !transaction.as_ref().is_some_and(Transaction::has_writes)
+        {
+            self.engine.flush().await.inspect_err(|_| self.roll_back_block())?;
+        }
+        let loading = match transaction {
+            Some(open) => commit(open).await.inspect_err(|_| self.roll_back_block())?,
+            None => None,
+        };
+        self.settings.commit();
         self.end_block();
-        self.settings.roll_back();
+        self.wait_for(loading).await
     }
 
-    fn end_block(&mut self) -> Option<Transaction> {
-        let next = Block { number: self.block.number + 1, ..Block::default() };
-        std::mem::replace(&mut self.block, next).transaction
+    /// The commit has happened, so an interruption ends only the wait.
+    async fn wait_for(&mut self, loading: Option<impl Future<Output = Result<()>>>) -> Result<()> {
+        let Some(loading) = loading else { return Ok(()) };
+        let loaded = self.interrupt.guard(loading.map(Ok)).await;
+        loaded.map_err(|interruption| {
+            interruption
+                .with_detail("The transaction has committed, and what it created goes on loading.")
+                .with_hint("To stop the load, drop the view or the sink.")
+        })?
+    }
+
+    fn roll_back_block(&mut self) {
+        self.portals.close_since(self.block.portals);
+        self.settings.roll_back();
+        self.end_block();
+    }
+
+    fn end_block(&mut self) {
+        self.portals.close_unheld();
+        self.block = Block { portals: self.portals.mark(), ..Block::default() };
     }
 
     fn warn_if_implicit(&mut self) {
@@ -166,6 +218,19 @@ impl Session {
             self.warn(Error::new(SqlState::NoActiveSqlTransaction, message));
         }
     }
+}
+
+/// Gives the load of the views and sinks that it created, if any.
+async fn commit(transaction: Transaction) -> Result<Option<impl Future<Output = Result<()>>>> {
+    let views = transaction.commit().await?;
+    Ok((!views.is_empty()).then(|| views.loaded()))
+}
+
+async fn within<T>(limit: Option<Duration>, turn: impl Future<Output = Result<T>>) -> Result<T> {
+    let Some(limit) = limit else { return turn.await };
+    tokio::time::timeout(limit, turn).await.map_err(|_| {
+        Error::new(SqlState::LockNotAvailable, "canceling statement due to lock timeout")
+    })?
 }
 
 fn same_objects(left: &[Arc<Object>], right: &[Arc<Object>]) -> bool {

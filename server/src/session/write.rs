@@ -1,76 +1,149 @@
-//! The statements that change the database.
+//! Runs `INSERT`, `UPDATE` and `DELETE`.
 //!
 //! A statement finds all its rows before it writes any, so it never reads its own changes.
 
+use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::Array;
+use arrow::array::{Array, AsArray, BooleanArray, UInt32Array};
+use arrow::compute::is_not_null;
+use frazil_dataflow::layout;
 use frazil_functions::Environment;
 use frazil_planner::catalog::Object;
-use frazil_planner::definition::Definition;
 use frazil_planner::query::QueryPlan;
-use frazil_types::{Batch, Error, Result};
+use frazil_planner::statement::WriteKind;
+use frazil_types::{Batch, Datum, Error, Result, SqlState};
 use futures::TryStreamExt;
 
+use super::execute::entered;
+use super::{Cursor, Outcome, Session};
 use crate::engine::{MemoryBudget, Transaction};
 use crate::query::{QueryRunner, Rows};
 
-/// As in [`frazil_planner::statement::Action`], which says what each `rows` gives.
-pub(super) enum Write {
-    Insert { table: Arc<Object>, rows: QueryPlan },
-    Update { table: Arc<Object>, rows: QueryPlan },
-    Delete { table: Arc<Object>, rows: QueryPlan },
-    Define(Definition<QueryPlan>),
+pub(super) type Write = frazil_planner::statement::Write<QueryPlan>;
+
+impl Session {
+    pub(super) async fn write(&mut self, write: &Write, parameters: Vec<Datum>) -> Result<Outcome> {
+        // The tag of an INSERT keeps a place for the row's OID.
+        let (name, verb) = match write.kind {
+            WriteKind::Insert | WriteKind::Upsert { .. } => ("INSERT", "INSERT 0"),
+            WriteKind::Update => ("UPDATE", "UPDATE"),
+            WriteKind::Delete => ("DELETE", "DELETE"),
+        };
+        self.refuse_if_read_only(name)?;
+        let environment = self.environment(parameters);
+        let work = run(write, &self.runner, entered(&mut self.block.transaction)?, environment);
+        let returned = self.interrupt.guard(work).await?.unwrap_or_default();
+        Ok(match &write.returning {
+            Some(columns) => Outcome::Rows(Cursor::of_batch(verb, columns, returned)),
+            None => Outcome::Done(format!("{verb} {}", returned.len())),
+        })
+    }
 }
 
-impl Write {
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Insert { .. } => "INSERT",
-            Self::Update { .. } => "UPDATE",
-            Self::Delete { .. } => "DELETE",
-            Self::Define(definition) => &definition.tag,
-        }
+pub(super) fn reads(write: &Write) -> Vec<Arc<Object>> {
+    let mut objects = write.rows.scans();
+    if let WriteKind::Upsert { proposed, .. } = &write.kind {
+        objects.extend(proposed.scans());
     }
+    objects
+}
 
-    pub fn reads(&self) -> Vec<Arc<Object>> {
-        match self {
-            Self::Insert { rows, .. } | Self::Update { rows, .. } | Self::Delete { rows, .. } => {
-                rows.scans()
+pub(super) fn explain(write: &Write) -> Vec<String> {
+    let (title, plans) = match &write.kind {
+        WriteKind::Insert => ("Insert", vec![&write.rows]),
+        WriteKind::Update => ("Update", vec![&write.rows]),
+        WriteKind::Delete => ("Delete", vec![&write.rows]),
+        WriteKind::Upsert { proposed, .. } => ("Upsert by key", vec![&write.rows, proposed]),
+    };
+    let steps = plans.into_iter().flat_map(QueryPlan::explain).map(|line| format!("  {line}"));
+    [format!("{title} on {}", write.table.name)].into_iter().chain(steps).collect()
+}
+
+/// Gives the columns of `RETURNING` for each row that was written, or `None` if none was.
+async fn run(
+    write: &Write,
+    runner: &QueryRunner,
+    transaction: &mut Transaction,
+    environment: Environment,
+) -> Result<Option<Batch>> {
+    let (table, memory) = (&write.table, transaction.memory());
+    let rows = match &write.kind {
+        WriteKind::Upsert { proposed, updates } => {
+            let proposed = runner.run(proposed, transaction, environment.clone()).await?;
+            let Some(proposed) = gather(proposed, memory).await? else { return Ok(None) };
+            transaction.validate(table, &proposed, &environment)?;
+            let pairs = pair_with_stored(transaction, table, proposed, *updates)?;
+            runner.run_over(&write.rows, transaction, environment.clone(), pairs).await?
+        }
+        _ => runner.run(&write.rows, transaction, environment.clone()).await?,
+    };
+    let Some(rows) = gather(rows, memory).await? else { return Ok(None) };
+
+    let (visible, stored) = (table.columns.len(), table.stored_types().len());
+    let part = |columns: Range<usize>| rows.project(&Vec::from_iter(columns));
+    // The new values, then the hidden id of the old row if it has one.
+    let updated =
+        || rows.project(&Vec::from_iter((stored..stored + visible).chain(visible..stored)));
+    let (deletes, inserts) = match write.kind {
+        WriteKind::Insert => (None, Some(part(0..visible))),
+        WriteKind::Update => (Some(part(0..stored)), Some(updated())),
+        WriteKind::Delete => (Some(part(0..stored)), None),
+        WriteKind::Upsert { updates, .. } => {
+            if updates && rows.column(stored + visible).as_boolean().true_count() > 0 {
+                return Err(affected_twice());
             }
-            Self::Define(definition) => definition.scans(),
+            let was_stored = is_not_null(rows.column(primary_key(table)?[0]))?;
+            (Some(part(0..stored).filter(&was_stored)?), Some(updated()))
         }
+    };
+    transaction.write(table, deletes, inserts, &environment)?;
+    let (width, returned) = (rows.columns().len(), write.returning.as_ref().map_or(0, Vec::len));
+    Ok(Some(part(width - returned..width)))
+}
+
+/// What the query of [`WriteKind::Upsert`] reads. Unless it `updates`, rows that conflict with a
+/// stored or an earlier one are left out.
+fn pair_with_stored(
+    transaction: &mut Transaction,
+    table: &Arc<Object>,
+    proposed: Batch,
+    updates: bool,
+) -> Result<Batch> {
+    let layout = layout::rows(table);
+    let found = transaction.lookup(table, &proposed.project(&primary_key(table)?))?;
+    let (keys, found_keys) = (layout.locate_rows(&proposed)?, layout.locate_rows(&found)?);
+    let found_at: HashMap<_, u32> = found_keys.iter().zip(0..).collect();
+    let mut spans = HashMap::with_capacity(keys.len());
+    for (row, key) in keys.iter().enumerate() {
+        spans.entry(key).or_insert((row, row)).1 = row;
     }
 
-    /// Gives the command tag.
-    pub async fn run(
-        &self,
-        runner: &QueryRunner,
-        memory: MemoryBudget,
-        transaction: &mut Transaction,
-        environment: Environment,
-    ) -> Result<String> {
-        let (table, plan) = match self {
-            Self::Insert { table, rows }
-            | Self::Update { table, rows }
-            | Self::Delete { table, rows } => (table, rows),
-            Self::Define(_) => return Err(Error::internal("a definition has no rows to write")),
-        };
-        let rows =
-            gather(runner.run(plan, transaction, environment.clone()).await?, memory).await?;
-        let count = rows.as_ref().map_or(0, Batch::len);
-        if let Some(rows) = rows {
-            let (deletes, inserts) = match self {
-                Self::Insert { .. } => (None, Some(rows)),
-                Self::Update { .. } => (Some(old_rows(table, &rows)), Some(new_rows(table, &rows))),
-                _ => (Some(rows), None),
-            };
-            transaction.write(table, deletes, inserts, &environment)?;
-        }
-        // The tag of an INSERT keeps a place for the row's OID.
-        let oid = if matches!(self, Self::Insert { .. }) { " 0" } else { "" };
-        Ok(format!("{}{oid} {count}", self.name()))
+    let matches: UInt32Array = keys.iter().map(|key| found_at.get(key).copied()).collect();
+    let rows = || keys.iter().enumerate().map(|(row, key)| (row, spans[key]));
+    let is_repeated: BooleanArray = rows().map(|(row, (_, last))| Some(row < last)).collect();
+    let mut columns = found.take(&matches)?.into_columns();
+    columns.extend(proposed.into_columns());
+    columns.push(Arc::new(is_repeated));
+    let pairs = Batch::new(columns, keys.len());
+    if updates {
+        return Ok(pairs);
     }
+    let is_free = rows().map(|(row, (first, _))| Some(row == first && matches.is_null(row)));
+    pairs.filter(&is_free.collect())
+}
+
+fn primary_key(table: &Object) -> Result<Vec<usize>> {
+    table.key().ok_or_else(|| Error::internal("a conflict in a table with no key"))
+}
+
+fn affected_twice() -> Error {
+    let message = "ON CONFLICT DO UPDATE command cannot affect row a second time";
+    Error::new(SqlState::CardinalityViolation, message).with_hint(
+        "Ensure that no rows proposed for insertion within the same command have duplicate \
+         constrained values.",
+    )
 }
 
 /// All the rows as one batch, or `None` if there are none.
@@ -84,14 +157,4 @@ pub(super) async fn gather(mut rows: Rows, memory: MemoryBudget) -> Result<Optio
         batches.push(batch);
     }
     if batches.len() > 1 { Batch::concat(&batches).map(Some) } else { Ok(batches.pop()) }
-}
-
-fn old_rows(table: &Object, updates: &Batch) -> Batch {
-    updates.project(&Vec::from_iter(0..table.stored_types().len()))
-}
-
-/// The new values, then the hidden id of the old row if it has one.
-fn new_rows(table: &Object, updates: &Batch) -> Batch {
-    let (visible, stored) = (table.columns.len(), table.stored_types().len());
-    updates.project(&Vec::from_iter((stored..stored + visible).chain(visible..stored)))
 }

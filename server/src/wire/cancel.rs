@@ -17,13 +17,7 @@ pub struct CancelKey {
 }
 
 #[derive(Clone, Default)]
-pub struct CancelKeys(Arc<Mutex<Registry>>);
-
-#[derive(Default)]
-struct Registry {
-    last_id: i32,
-    sessions: HashMap<CancelKey, Canceller>,
-}
+pub struct CancelKeys(Arc<Mutex<HashMap<CancelKey, Canceller>>>);
 
 /// Keeps a key valid until it is dropped.
 pub struct Registration {
@@ -32,19 +26,17 @@ pub struct Registration {
 }
 
 impl CancelKeys {
-    pub fn register(&self, canceller: Canceller, secret_bytes: usize) -> Registration {
+    pub fn register(&self, id: i32, canceller: Canceller, secret_bytes: usize) -> Registration {
         let mut secret = vec![0; secret_bytes];
         rand::rng().fill(secret.as_mut_slice());
-        let mut registry = self.0.lock();
-        registry.last_id = registry.last_id.checked_add(1).unwrap_or(1);
-        let key = CancelKey { id: registry.last_id, secret: secret.into() };
-        registry.sessions.insert(key.clone(), canceller);
+        let key = CancelKey { id, secret: secret.into() };
+        self.0.lock().insert(key.clone(), canceller);
         Registration { keys: self.clone(), key }
     }
 
     /// Does nothing if the key is wrong.
     pub fn cancel(&self, key: &CancelKey) {
-        if let Some(canceller) = self.0.lock().sessions.get(key) {
+        if let Some(canceller) = self.0.lock().get(key) {
             canceller.cancel();
         }
     }
@@ -52,6 +44,6 @@ impl CancelKeys {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.keys.0.lock().sessions.remove(&self.key);
+        self.keys.0.lock().remove(&self.key);
     }
 }

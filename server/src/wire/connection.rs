@@ -3,7 +3,6 @@
 //! An exchange ends with ReadyForQuery: after a Query, or after the Sync that closes a run of
 //! extended-protocol messages. An error in such a run skips the rest of it.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 
@@ -15,25 +14,18 @@ use pgwire::messages::response::{
 };
 
 use super::Failure;
-use super::extended::Portal;
-use super::format::{Formats, RowEncoder};
+use super::format::RowEncoder;
 use super::reply::Severity;
 use super::request::{Frame, Request};
 use super::socket::Socket;
-use crate::session::{Cursor, Outcome, Remark, Session, Status};
+use crate::session::{Cursor, Formats, Outcome, Remark, Session, Status};
 
 pub struct Connection<'a> {
     pub socket: &'a mut Socket,
     pub session: Session,
-    /// They last until their transaction block ends. The unnamed one is under "".
-    pub portals: HashMap<String, Portal>,
 }
 
-impl<'a> Connection<'a> {
-    pub fn new(socket: &'a mut Socket, session: Session) -> Self {
-        Self { socket, session, portals: HashMap::new() }
-    }
-
+impl Connection<'_> {
     /// Serves the client until the connection ends, and says why it did.
     pub async fn run(mut self) -> Failure {
         // A statement that no one waits for could otherwise hold up every writer for ever.
@@ -71,22 +63,17 @@ impl<'a> Connection<'a> {
 
     /// Tells whether the message was answered with no error.
     async fn answer_or_report(&mut self, frame: Frame) -> Result<bool, Failure> {
-        let block = self.session.block_number();
         let answer = AssertUnwindSafe(self.answer(frame)).catch_unwind().await;
-        let succeeded = match answer.unwrap_or_else(|panic| Err(panic_error(&*panic).into())) {
-            Ok(()) => true,
+        match answer.unwrap_or_else(|panic| Err(panic_error(&*panic).into())) {
+            Ok(()) => Ok(true),
             Err(Failure::Error(error)) => {
                 self.session.fail();
                 self.send_remarks()?;
                 self.socket.send_report(Severity::Error, &error)?;
-                false
+                Ok(false)
             }
-            Err(end) => return Err(end),
-        };
-        if self.session.block_number() != block {
-            self.portals.clear();
+            Err(end) => Err(end),
         }
-        Ok(succeeded)
     }
 
     async fn answer(&mut self, frame: Frame) -> Result<(), Failure> {
@@ -105,7 +92,7 @@ impl<'a> Connection<'a> {
 
     async fn query(&mut self, sql: &str) -> Result<(), Failure> {
         self.session.close_statement("");
-        self.portals.remove("");
+        self.session.close_portal("");
         let mut statements = frazil_planner::parse(sql)?.into_iter().peekable();
         if statements.peek().is_none() {
             self.session.sync().await?;
@@ -120,10 +107,17 @@ impl<'a> Connection<'a> {
                 Outcome::Empty => continue,
                 Outcome::Done(tag) => tag,
                 Outcome::Rows(mut cursor) => {
-                    let formats = Formats::default();
+                    let formats = Formats(vec![cursor.format]);
                     self.socket.send_columns(Some(cursor.columns()), &formats)?;
                     let count = self.send_rows(&mut cursor, &formats, usize::MAX).await?;
                     cursor.tag(count)
+                }
+                Outcome::CopyOut(cursor, format) => self.send_copy(cursor, &format).await?,
+                Outcome::CopyIn(mut copy) => {
+                    self.receive_copy(&mut copy).await?;
+                    let tag = self.session.finish_copy(*copy, is_last).await?;
+                    self.send_remarks()?;
+                    tag
                 }
             };
             // The last tag tells the client that all went well, so the commit comes first.
@@ -142,7 +136,7 @@ impl<'a> Connection<'a> {
         formats: &Formats,
         limit: usize,
     ) -> Result<usize, Failure> {
-        let mut encoder = RowEncoder::new(formats, self.session.time_zone().clone());
+        let mut encoder = RowEncoder::new(formats, self.session.time_zone());
         let mut count = 0;
         while count < limit
             && let Some(batch) = self.session.fetch(cursor, limit - count).await?

@@ -1,7 +1,7 @@
 //! The extended query protocol: Parse makes a statement, Bind gives it parameters and so makes a
 //! portal, and Execute runs the portal, to its end or for some rows at a time.
 
-use frazil_types::{Datum, Error, Result, SqlState, SqlType};
+use frazil_types::{Error, Result, SqlState, SqlType};
 use pgwire::messages::data::ParameterDescription;
 use pgwire::messages::extendedquery::{
     Bind, BindComplete, Close, CloseComplete, Describe, Execute, MESSAGE_TYPE_BYTE_SYNC, Parse,
@@ -11,23 +11,11 @@ use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
 
 use super::Failure;
 use super::connection::Connection;
-use super::format::{Formats, read_parameters};
-use crate::session::{Cursor, Outcome, Prepared, Status};
+use super::format::{read_formats, read_parameters};
+use crate::session::{Formats, Outcome, Prepared, Status};
 
 /// The two ways to leave a parameter's type to the server: no OID, and that of `unknown`.
 const UNDECLARED_OIDS: [u32; 2] = [0, 705];
-
-pub struct Portal {
-    prepared: Prepared,
-    formats: Formats,
-    progress: Progress,
-}
-
-enum Progress {
-    Bound(Vec<Datum>),
-    Open(Cursor),
-    Finished,
-}
 
 impl Connection<'_> {
     pub fn parse(&mut self, message: Parse) -> Result<(), Failure> {
@@ -41,19 +29,15 @@ impl Connection<'_> {
         let prepared = self.session.statement(message.statement_name.as_deref().unwrap_or(""))?;
         check_counts(&message, &prepared)?;
         let name = message.portal_name.unwrap_or_default();
-        if !name.is_empty() && self.portals.contains_key(&name) {
-            let message = format!("cursor \"{name}\" already exists");
-            return Err(Error::new(SqlState::DuplicateCursor, message).into());
-        }
+
         let parameters = read_parameters(
             &message.parameters,
             prepared.parameters(),
-            &Formats::new(&message.parameter_format_codes)?,
-            self.session.time_zone(),
+            &read_formats(&message.parameter_format_codes)?,
+            &self.session.time_zone(),
         )?;
-        let formats = Formats::new(&message.result_column_format_codes)?;
-        self.portals
-            .insert(name, Portal { prepared, formats, progress: Progress::Bound(parameters) });
+        let formats = read_formats(&message.result_column_format_codes)?;
+        self.session.open_portal(&name, prepared, parameters, formats)?;
         self.socket.send(BindComplete::new())
     }
 
@@ -67,11 +51,11 @@ impl Connection<'_> {
                 self.socket.send_columns(prepared.columns(), &Formats::default())
             }
             TARGET_TYPE_BYTE_PORTAL => {
-                let portal = self.portals.get(&name).ok_or_else(|| no_portal(&name))?;
-                if portal.prepared.columns().is_some() {
+                let portal = self.session.portal(&name)?;
+                if portal.columns().is_some() {
                     self.session.refuse_if_failed()?;
                 }
-                self.socket.send_columns(portal.prepared.columns(), &portal.formats)
+                self.socket.send_columns(portal.columns(), &portal.formats)
             }
             other => Err(violation(format!("invalid DESCRIBE message subtype {other}")).into()),
         }
@@ -80,64 +64,48 @@ impl Connection<'_> {
     pub async fn execute(&mut self, message: Execute) -> Result<(), Failure> {
         let name = message.name.unwrap_or_default();
         let limit = usize::try_from(message.max_rows).ok().filter(|&rows| rows > 0);
-        let mut portal = self.portals.remove(&name).ok_or_else(|| no_portal(&name))?;
-        let answer = self.advance(&name, &mut portal, limit.unwrap_or(usize::MAX)).await;
-        self.portals.insert(name, portal);
-        answer
+        let limit = limit.unwrap_or(usize::MAX);
+        let portal = self.session.portal(&name)?;
+        let formats = portal.formats.clone();
+        let is_last = portal.minds_block_end() && self.block_ends_next().await?;
+        let outcome = self.session.run_portal(&name, is_last).await?;
+        self.send_remarks()?;
+        let tag = match outcome {
+            Outcome::Empty => return self.socket.send(EmptyQueryResponse::new()),
+            Outcome::Done(tag) => tag,
+            Outcome::Rows(mut cursor) => {
+                match self.send_rows(&mut cursor, &formats, limit).await? {
+                    count if count == limit => return self.socket.send(PortalSuspended::new()),
+                    count => cursor.tag(count),
+                }
+            }
+            Outcome::CopyOut(cursor, format) => self.send_copy(cursor, &format).await?,
+            Outcome::CopyIn(mut copy) => {
+                self.receive_copy(&mut copy).await?;
+                let is_last = self.block_ends_next().await?;
+                let tag = self.session.finish_copy(*copy, is_last).await?;
+                self.send_remarks()?;
+                tag
+            }
+        };
+        self.socket.send(CommandComplete::new(tag))
     }
 
     pub fn close(&mut self, message: Close) -> Result<(), Failure> {
         let name = message.name.unwrap_or_default();
         match message.target_type {
             TARGET_TYPE_BYTE_STATEMENT => _ = self.session.close_statement(&name),
-            TARGET_TYPE_BYTE_PORTAL => _ = self.portals.remove(&name),
+            TARGET_TYPE_BYTE_PORTAL => self.session.close_portal(&name),
             other => return Err(violation(format!("invalid CLOSE message subtype {other}")).into()),
         }
         self.socket.send(CloseComplete::new())
     }
 
-    async fn advance(
-        &mut self,
-        name: &str,
-        portal: &mut Portal,
-        limit: usize,
-    ) -> Result<(), Failure> {
-        let outcome = match std::mem::replace(&mut portal.progress, Progress::Finished) {
-            Progress::Bound(parameters) => {
-                // Waiting for the next message holds up no client, since none may expect an
-                // answer before it has sent a Sync or a Flush.
-                let is_last = self.session.status() == Status::Implicit
-                    && portal.prepared.columns().is_none()
-                    && self.socket.peek_tag().await? == MESSAGE_TYPE_BYTE_SYNC;
-                self.session.execute(portal.prepared.clone(), parameters, is_last).await?
-            }
-            Progress::Open(cursor) => {
-                self.session.resume()?;
-                Outcome::Rows(cursor)
-            }
-            Progress::Finished => {
-                self.session.refuse_if_failed()?;
-                let message = format!("portal \"{name}\" cannot be run");
-                return Err(Error::new(SqlState::ObjectNotInPrerequisiteState, message).into());
-            }
-        };
-        self.send_remarks()?;
-        match outcome {
-            Outcome::Empty => {
-                portal.progress = Progress::Bound(Vec::new());
-                self.socket.send(EmptyQueryResponse::new())
-            }
-            Outcome::Done(tag) => self.socket.send(CommandComplete::new(tag)),
-            Outcome::Rows(mut cursor) => {
-                let count = self.send_rows(&mut cursor, &portal.formats, limit).await?;
-                let tag = cursor.tag(count);
-                portal.progress = Progress::Open(cursor);
-                match count == limit {
-                    true => self.socket.send(PortalSuspended::new()),
-                    false => self.socket.send(CommandComplete::new(tag)),
-                }
-            }
-        }
+    /// Waiting for the next message holds up no client, since none may expect an answer before it
+    /// has sent a Sync or a Flush.
+    async fn block_ends_next(&mut self) -> Result<bool, Failure> {
+        Ok(self.session.status() == Status::Implicit
+            && self.socket.peek_tag().await? == MESSAGE_TYPE_BYTE_SYNC)
     }
 }
 
@@ -172,10 +140,6 @@ fn check_counts(message: &Bind, prepared: &Prepared) -> Result<()> {
         ))),
         _ => Ok(()),
     }
-}
-
-fn no_portal(name: &str) -> Error {
-    Error::new(SqlState::InvalidCursorName, format!("portal \"{name}\" does not exist"))
 }
 
 fn violation(message: String) -> Error {

@@ -6,32 +6,18 @@ use frazil_types::{
     write_text,
 };
 
-#[derive(Clone, Copy)]
-pub enum Format {
-    Text = 0,
-    Binary = 1,
-}
+use crate::session::{Format, Formats};
 
-/// The formats of some values: none for all text, one for all alike, or one for each.
-#[derive(Default)]
-pub struct Formats(Vec<Format>);
-
-impl Formats {
-    pub fn new(codes: &[i16]) -> Result<Self> {
-        let formats = codes.iter().map(|code| match code {
-            0 => Ok(Format::Text),
-            1 => Ok(Format::Binary),
-            _ => {
-                let message = format!("unsupported format code: {code}");
-                Err(Error::new(SqlState::InvalidParameterValue, message))
-            }
-        });
-        formats.collect::<Result<_>>().map(Self)
-    }
-
-    pub fn of(&self, index: usize) -> Format {
-        self.0.get(index).or(self.0.first()).copied().unwrap_or(Format::Text)
-    }
+pub fn read_formats(codes: &[i16]) -> Result<Formats> {
+    let formats = codes.iter().map(|code| match code {
+        0 => Ok(Format::Text),
+        1 => Ok(Format::Binary),
+        _ => {
+            let message = format!("unsupported format code: {code}");
+            Err(Error::new(SqlState::InvalidParameterValue, message))
+        }
+    });
+    formats.collect::<Result<_>>().map(Formats)
 }
 
 pub fn read_parameters(

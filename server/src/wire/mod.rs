@@ -5,6 +5,7 @@
 
 mod cancel;
 mod connection;
+mod copy;
 mod extended;
 mod format;
 mod reply;
@@ -84,14 +85,39 @@ pub async fn serve(listener: TcpListener, engine: Engine, runner: QueryRunner) {
 }
 
 async fn attend(stream: TcpStream, engine: Engine, runner: QueryRunner, keys: CancelKeys) {
-    let Ok(mut socket) = Socket::new(stream) else { return };
-    let end = match startup::admit(&mut socket, engine, runner, &keys).await {
-        Ok((session, _registration)) => Connection::new(&mut socket, session).run().await,
+    let Ok(socket) = Socket::new(stream) else { return };
+    let mut client = Client { socket, is_served: false };
+    let socket = &mut client.socket;
+    let end = match startup::admit(socket, engine, runner, &keys).await {
+        Ok((session, _registration)) => Connection { socket, session }.run().await,
         Err(failure) => failure,
     };
+    client.is_served = true;
     if let Failure::Error(error) | Failure::Fatal(error) = end
-        && socket.send_report(Severity::Fatal, &error).is_ok()
+        && client.socket.send_report(Severity::Fatal, &error).is_ok()
     {
-        socket.close().await;
+        client.socket.close().await;
+    }
+}
+
+/// If it is dropped before it has been served, the server is stopping, and it is told so.
+struct Client {
+    socket: Socket,
+    is_served: bool,
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        let message = "terminating connection due to administrator command";
+        // Some of what is queued may have been written, so no message could follow it.
+        if !self.is_served
+            && !self.socket.has_output()
+            && self
+                .socket
+                .send_report(Severity::Fatal, &Error::new(SqlState::AdminShutdown, message))
+                .is_ok()
+        {
+            self.socket.flush_without_waiting();
+        }
     }
 }

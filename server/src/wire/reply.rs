@@ -6,9 +6,9 @@ use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::startup::ParameterStatus;
 
 use super::Failure;
-use super::format::Formats;
+
 use super::socket::Socket;
-use crate::session::Session;
+use crate::session::{Formats, Session};
 
 #[derive(Clone, Copy)]
 pub enum Severity {
@@ -28,6 +28,16 @@ impl Socket {
         fields.extend(error.detail.as_deref().map(|detail| field(b'D', detail)));
         fields.extend(error.hint.as_deref().map(|hint| field(b'H', hint)));
         fields.extend(error.position.map(|position| (b'P', position.to_string())));
+        let optional = [
+            (b'W', &error.context),
+            (b's', &error.schema),
+            (b't', &error.table),
+            (b'c', &error.column),
+            (b'n', &error.constraint),
+        ];
+        fields.extend(
+            optional.into_iter().filter_map(|(kind, text)| Some(field(kind, text.as_ref()?))),
+        );
         match severity {
             Severity::Warning => self.send(NoticeResponse::new(fields)),
             Severity::Error | Severity::Fatal => self.send(ErrorResponse::new(fields)),

@@ -30,7 +30,16 @@ pub enum Request {
     Close(Close),
     Flush,
     Sync,
-    /// What a client may still send after its `COPY` was refused.
+    /// What a client may still send after its `COPY` has failed.
+    Ignored,
+}
+
+/// A message during `COPY FROM`.
+pub enum CopyMessage {
+    Data(BytesMut),
+    Done,
+    Fail(String),
+    /// A Flush or a Sync, which a client sends before it knows that its statement is a `COPY`.
     Ignored,
 }
 
@@ -60,6 +69,21 @@ impl Frame {
     /// Whether its answer ends with ReadyForQuery.
     pub fn ends_exchange(&self) -> bool {
         matches!(self.tag, b'Q' | b'S' | b'F')
+    }
+
+    pub fn decode_in_copy(self) -> Result<CopyMessage, Failure> {
+        match self.tag {
+            b'd' => Ok(CopyMessage::Data(self.body)),
+            b'c' => Ok(CopyMessage::Done),
+            b'f' => {
+                let reason = self.body.strip_suffix(&[0]).unwrap_or(&self.body);
+                Ok(CopyMessage::Fail(check_text(reason)?.to_owned()))
+            }
+            b'H' | b'S' => Ok(CopyMessage::Ignored),
+            other => Err(Failure::malformed(format!(
+                "unexpected message type 0x{other:02X} during COPY from stdin"
+            ))),
+        }
     }
 
     pub fn decode(self) -> Result<Request, Failure> {

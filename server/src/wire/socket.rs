@@ -116,6 +116,15 @@ impl Socket {
         Ok(())
     }
 
+    pub fn has_output(&self) -> bool {
+        !self.output.is_empty()
+    }
+
+    /// Writes as much as the system takes at once. It is for the last words of a connection.
+    pub fn flush_without_waiting(&mut self) {
+        let _ = self.writer.try_write(&self.output);
+    }
+
     pub fn is_full(&self) -> bool {
         self.output.len() >= WRITE_BYTES
     }
@@ -131,7 +140,7 @@ impl Socket {
 
     /// Sends what is queued, then discards input for a moment: closing a socket with unread bytes
     /// resets it, and the client could lose the last message.
-    pub async fn close(mut self) {
+    pub async fn close(&mut self) {
         let goodbye = async {
             self.flush().await?;
             self.writer.shutdown().await?;

@@ -65,7 +65,7 @@ pub async fn admit(
     startup.configure(&mut session)?;
 
     let secret_bytes = if minor_version == NEWEST_MINOR_VERSION { 32 } else { 4 };
-    let registration = keys.register(session.canceller(), secret_bytes);
+    let registration = keys.register(session.backend_id(), session.canceller(), secret_bytes);
     socket.send_changed_settings(&mut session)?;
     let CancelKey { id, secret } = registration.key.clone();
     socket.send(BackendKeyData::new(id, SecretKey::Bytes(secret)))?;

@@ -1,10 +1,12 @@
 //! A session's settings, and how `SET` follows its transaction. `table.rs` lists them.
 //!
 //! `SET` changes the values in force and those that a commit keeps; `SET LOCAL` only the former.
+//! A name with a dot in it is the client's own, and takes any text.
 
 mod parse;
 mod table;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +14,10 @@ use frazil_planner::catalog::DEFAULT_SCHEMA;
 use frazil_types::{
     Batch, Column, Datum, Error, Result, SqlState, SqlType, TimeZone, nearest_name,
 };
+use parking_lot::Mutex;
 
 use self::table::{SETTINGS, Setting};
+use crate::introspection::{ListedSetting, SharedSettings};
 
 /// What `SHOW` and `RESET` take for every setting.
 const ALL: &str = "all";
@@ -23,25 +27,50 @@ const ALL: &str = "all";
 pub struct Values {
     /// In the order of [`SETTINGS`].
     texts: Vec<String>,
+    custom: BTreeMap<String, String>,
+    user: String,
     pub time_zone: TimeZone,
     pub search_path: Vec<String>,
     pub statement_timeout: Option<Duration>,
+    pub lock_timeout: Option<Duration>,
     pub sends_notices: bool,
     pub sends_warnings: bool,
     pub read_only: bool,
     default_read_only: bool,
 }
 
-pub struct Settings {
+/// Shared with running statements, which may call `set_config`.
+pub struct Settings(Mutex<State>);
+
+struct State {
     /// What `RESET` goes back to.
     initial: Arc<Values>,
     /// What a rollback goes back to.
     committed: Arc<Values>,
+    open: OpenValues,
+    /// What the client was last told.
+    reported: Option<Arc<Values>>,
+    /// Once set, a custom setting exists for good, if only as the empty string.
+    custom_names: BTreeSet<String>,
+}
+
+/// The values of a transaction that has not ended.
+#[derive(Clone)]
+pub struct OpenValues {
     /// What a commit keeps.
     pending: Arc<Values>,
     current: Arc<Values>,
-    /// What the client was last told.
-    reported: Option<Arc<Values>>,
+}
+
+impl OpenValues {
+    fn new(values: &Arc<Values>) -> Self {
+        Self { pending: values.clone(), current: values.clone() }
+    }
+
+    fn changed_by_set(&mut self, local: bool) -> impl Iterator<Item = &mut Values> {
+        let pending = (!local).then_some(&mut self.pending);
+        [&mut self.current].into_iter().chain(pending).map(Arc::make_mut)
+    }
 }
 
 impl Settings {
@@ -49,84 +78,91 @@ impl Settings {
         let texts = SETTINGS.iter().map(|setting| setting.default.unwrap_or(user).to_owned());
         let values = Arc::new(Values {
             texts: texts.collect(),
+            custom: BTreeMap::new(),
+            user: user.to_owned(),
             time_zone: TimeZone::utc(),
             search_path: vec!["$user".into(), DEFAULT_SCHEMA.into()],
             statement_timeout: None,
+            lock_timeout: None,
             sends_notices: true,
             sends_warnings: true,
             read_only: false,
             default_read_only: false,
         });
-        Self {
+        Self(Mutex::new(State {
+            open: OpenValues::new(&values),
             initial: values.clone(),
-            committed: values.clone(),
-            pending: values.clone(),
-            current: values,
+            committed: values,
             reported: None,
-        }
+            custom_names: BTreeSet::new(),
+        }))
     }
 
-    pub fn current(&self) -> &Values {
-        &self.current
+    pub fn current(&self) -> Arc<Values> {
+        self.0.lock().open.current.clone()
     }
 
-    pub fn configure(&mut self, name: &str, value: &str) -> Result<()> {
+    pub fn configure(&self, name: &str, value: &str) -> Result<()> {
         self.set(name, Some(value), false)?;
         self.commit();
-        self.initial = self.committed.clone();
+        let mut state = self.0.lock();
+        state.initial = state.committed.clone();
         Ok(())
     }
 
-    /// With no `value`, resets the setting.
-    pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
-        if name == ALL && value.is_none() {
-            let read_only = self.current.read_only;
-            self.pending = self.initial.clone();
-            self.current = self.initial.clone();
-            set_read_only(&mut self.current, read_only);
-            return Ok(());
+    /// Runs `RESET`.
+    pub fn reset(&self, name: &str) -> Result<()> {
+        if name != ALL {
+            return self.set(name, None, false);
         }
-        let (index, setting) = find(name)?;
-        let value = value.unwrap_or(&self.initial.texts[index]);
-        for values in [&mut self.current].into_iter().chain((!local).then_some(&mut self.pending)) {
-            let values = Arc::make_mut(values);
-            values.texts[index] = setting.apply(value, values)?;
-        }
+        let mut state = self.0.lock();
+        let read_only = state.open.current.read_only;
+        state.open = OpenValues::new(&state.initial);
+        set_read_only(&mut state.open.current, read_only);
         Ok(())
     }
 
-    pub fn commit(&mut self) {
-        let read_only = self.pending.default_read_only;
-        set_read_only(&mut self.pending, read_only);
-        self.committed = self.pending.clone();
-        self.current = self.pending.clone();
+    pub fn commit(&self) {
+        let mut state = self.0.lock();
+        let read_only = state.open.pending.default_read_only;
+        set_read_only(&mut state.open.pending, read_only);
+        state.committed = state.open.pending.clone();
+        state.open.current = state.committed.clone();
     }
 
-    pub fn roll_back(&mut self) {
-        self.pending = self.committed.clone();
-        self.current = self.committed.clone();
+    pub fn roll_back(&self) {
+        let mut state = self.0.lock();
+        state.open = OpenValues::new(&state.committed);
+    }
+
+    pub fn savepoint(&self) -> OpenValues {
+        self.0.lock().open.clone()
+    }
+
+    pub fn roll_back_to(&self, savepoint: &OpenValues) {
+        self.0.lock().open = savepoint.clone();
     }
 
     /// The rows of `SHOW`, under [`show_columns`].
     pub fn show(&self, name: &str) -> Result<Batch> {
-        let text = |text: &str| Datum::Text(text.to_owned());
         if name != ALL {
-            let value = text(&self.current.texts[find(name)?.0]);
-            return Batch::from_rows(&[SqlType::Text], [vec![value]]);
+            return Batch::from_rows(&[SqlType::Text], [vec![Datum::Text(self.get(name)?)]]);
         }
-        let rows = SETTINGS.iter().zip(&self.current.texts).map(|(setting, value)| {
-            vec![text(setting.name), text(value), text(setting.description)]
-        });
+        let rows =
+            self.list().into_iter().map(|ListedSetting { name, value, description, .. }| {
+                [name.to_owned(), value, description.to_owned()].map(Datum::Text).into()
+            });
         Batch::from_rows(&[SqlType::Text, SqlType::Text, SqlType::Text], rows)
     }
 
     /// The reported settings that differ from what the last call saw.
-    pub fn take_changes(&mut self) -> Vec<(&'static str, String)> {
-        let before = self.reported.replace(self.current.clone());
-        if before.as_ref().is_some_and(|before| Arc::ptr_eq(before, &self.current)) {
+    pub fn take_changes(&self) -> Vec<(&'static str, String)> {
+        let current = self.current();
+        let before = self.0.lock().reported.replace(current.clone());
+        if before.as_ref().is_some_and(|before| Arc::ptr_eq(before, &current)) {
             return Vec::new();
         }
-        let texts = &self.current.texts;
+        let texts = &current.texts;
         (0..SETTINGS.len())
             .filter(|&index| SETTINGS[index].is_reported)
             .filter(|&index| before.as_ref().is_none_or(|old| old.texts[index] != texts[index]))
@@ -135,9 +171,51 @@ impl Settings {
     }
 }
 
+impl SharedSettings for Settings {
+    fn get(&self, name: &str) -> Result<String> {
+        let (state, lowered) = (self.0.lock(), name.to_ascii_lowercase());
+        let values = &state.open.current;
+        match state.custom_names.contains(&lowered) {
+            true => Ok(values.custom.get(&lowered).cloned().unwrap_or_default()),
+            false => Ok(values.texts[find(name)?.0].clone()),
+        }
+    }
+
+    fn set(&self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        let State { initial, open, custom_names, .. } = &mut *self.0.lock();
+        if is_custom(name) {
+            let name = custom_name(name)?;
+            let value = value.or(initial.custom.get(&name).map(String::as_str)).unwrap_or("");
+            for values in open.changed_by_set(local) {
+                values.custom.insert(name.clone(), value.to_owned());
+            }
+            custom_names.insert(name);
+            return Ok(());
+        }
+        let (index, setting) = find(name)?;
+        let value = value.unwrap_or(&initial.texts[index]);
+        for values in open.changed_by_set(local) {
+            values.texts[index] = setting.apply(value, values)?;
+        }
+        Ok(())
+    }
+
+    fn list(&self) -> Vec<ListedSetting> {
+        let state = self.0.lock();
+        let listed = SETTINGS.iter().enumerate().map(|(index, setting)| ListedSetting {
+            name: setting.name,
+            description: setting.description,
+            value: state.open.current.texts[index].clone(),
+            reset_value: state.initial.texts[index].clone(),
+        });
+        listed.collect()
+    }
+}
+
 pub fn show_columns(name: &str) -> Result<Vec<Column>> {
     let names = match name {
         ALL => vec!["name", "setting", "description"],
+        _ if is_custom(name) => vec![name],
         _ => vec![find(name)?.1.name],
     };
     Ok(names.into_iter().map(|name| Column::new(name, SqlType::Text)).collect())
@@ -152,6 +230,25 @@ fn set_read_only(values: &mut Arc<Values>, read_only: bool) {
         values.read_only = read_only;
         values.texts[index] = parse::show_bool(read_only);
     }
+}
+
+fn is_custom(name: &str) -> bool {
+    name.contains('.')
+}
+
+fn custom_name(name: &str) -> Result<String> {
+    let is_letter = |c: char| c.is_ascii_alphabetic() || c == '_' || !c.is_ascii();
+    let is_identifier = |part: &str| {
+        part.starts_with(is_letter)
+            && part.chars().all(|c| is_letter(c) || c.is_ascii_digit() || c == '$')
+    };
+    if name.split('.').all(is_identifier) {
+        return Ok(name.to_ascii_lowercase());
+    }
+    let message = format!("invalid configuration parameter name \"{name}\"");
+    Err(Error::new(SqlState::InvalidName, message).with_detail(
+        "Custom parameter names must be two or more simple identifiers separated by dots.",
+    ))
 }
 
 fn find(name: &str) -> Result<(usize, &'static Setting)> {

@@ -1,11 +1,12 @@
 //! Every setting, with its default and the values that it takes.
 //!
-//! A value that Postgres takes but that would have no effect here is refused with 0A000.
+//! A value that Postgres takes is taken here if Frazil does all that it promises, and is otherwise
+//! refused with 0A000.
 
 use frazil_types::{Error, Result, SqlState, TimeZone};
 
 use super::Values;
-use super::parse::{Given, show_bool, show_duration};
+use super::parse::{Given, show_bool, show_duration, show_kilobytes};
 
 /// Checks a value, records its meaning, and gives the text that `SHOW` prints.
 type Apply = fn(Given, &mut Values) -> Result<String>;
@@ -42,34 +43,73 @@ impl Setting {
 #[rustfmt::skip]
 pub static SETTINGS: &[Setting] = &[
     Setting::new("application_name", "", application_name, "The name that the client gives itself.").reported(),
+    Setting::new("array_nulls", "on", only_on, "NULL in an array's text is a null element."),
     Setting::new("background_ddl", "off", only_off, "Whether CREATE returns before a view is loaded."),
+    Setting::new("backslash_quote", "safe_encoding", fixed, "\\' is a quote in an E'...' string."),
+    Setting::new("block_size", "8192", fixed, "The page size that sizes in the catalogs assume."),
     Setting::new("bytea_output", "hex", bytea_output, "How bytea is written as text."),
+    Setting::new("check_function_bodies", "on", any_bool, "A function's body is checked when it is created, whether on or off."),
     Setting::new("client_encoding", "UTF8", client_encoding, "The encoding of text to and from the client.").reported(),
     Setting::new("client_min_messages", "notice", min_messages, "The least severe message that is sent."),
     Setting::new("DateStyle", "ISO, MDY", date_style, "How dates are written and read.").reported(),
+    Setting::new("default_table_access_method", "heap", only_heap, "The one way in which tables are stored."),
+    Setting::new("default_tablespace", "", no_tablespace, "There are no tablespaces."),
     Setting::new("default_transaction_deferrable", "off", any_bool, "A read-only transaction never has a conflict, whether on or off."),
     Setting::new("default_transaction_isolation", "serializable", isolation, "Every transaction is serializable."),
     Setting::new("default_transaction_read_only", "off", default_read_only, "Whether new transactions refuse writes.").reported(),
+    Setting::new("enable_bitmapscan", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("enable_hashagg", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("enable_hashjoin", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("enable_indexscan", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("enable_mergejoin", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("enable_nestloop", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("enable_seqscan", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("enable_sort", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("escape_string_warning", "on", any_bool, "A backslash in '...' is no escape, so it is never warned of."),
     Setting::new("extra_float_digits", "1", float_digits, "Floats are written in their shortest exact form."),
     Setting::new("idle_in_transaction_session_timeout", "0", no_timeout, "An idle transaction is never ended."),
+    Setting::new("idle_session_timeout", "0", no_timeout, "An idle session is never ended."),
     Setting::new("in_hot_standby", "off", fixed, "Whether this server is a standby.").reported(),
     Setting::new("integer_datetimes", "on", fixed, "Timestamps are whole microseconds.").reported(),
     Setting::new("IntervalStyle", "postgres", interval_style, "How intervals are written.").reported(),
     Setting::new("is_superuser", "on", fixed, "Whether the user may do everything.").reported(),
-    Setting::new("lock_timeout", "0", no_timeout, "Only statement_timeout bounds a wait."),
+    Setting::new("jit", "off", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("lc_collate", "C", fixed, "Text sorts by its bytes."),
+    Setting::new("lc_ctype", "C.UTF-8", fixed, "Letters have Unicode's cases."),
+    Setting::new("lc_messages", "C", english, "Messages are in English."),
+    Setting::new("lc_monetary", "C", c_locale, "The locale of money in to_char."),
+    Setting::new("lc_numeric", "C", c_locale, "The locale of numbers in to_char."),
+    Setting::new("lc_time", "C", english, "The locale of days and months in to_char."),
+    Setting::new("lock_timeout", "0", lock_timeout, "How long a write may wait for its turn; 0 for no limit."),
+    Setting::new("maintenance_work_mem", "64MB", any_memory, "Queries share --memory-limit, whatever this says."),
+    Setting::new("max_connections", "100", fixed, "For pools that size themselves by it. No limit is enforced."),
+    Setting::new("max_function_args", "100", fixed, "The most arguments of a function."),
     Setting::new("max_identifier_length", "63", fixed, "The most bytes in a name."),
+    Setting::new("max_index_keys", "32", fixed, "The most columns in a key, as clients reckon it."),
+    Setting::new("max_parallel_workers_per_gather", "2", any_workers, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("max_prepared_transactions", "0", fixed, "There is no two-phase commit."),
+    Setting::new("plan_cache_mode", "auto", plan_cache_mode, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("role", "none", role, "The role in force, which can only be the user's own."),
+    Setting::new("row_security", "on", any_bool, "No table has a policy, whether on or off."),
     Setting::new("rw_implicit_flush", "on", any_bool, "A client reads its own writes, whether on or off."),
     Setting::new("search_path", "\"$user\", public", search_path, "The schemas searched for a name.").reported(),
     Setting::new("server_encoding", "UTF8", fixed, "The encoding of stored text.").reported(),
     Setting::new("server_version", "18.0", fixed, "The version of Postgres that Frazil follows.").reported(),
     Setting::new("server_version_num", "180000", fixed, "That version, as a number."),
-    Setting { default: None, ..Setting::new("session_authorization", "", fixed, "The user's name.").reported() },
+    Setting { default: None, ..Setting::new("session_authorization", "", own_user, "The user's name.").reported() },
+    Setting::new("session_replication_role", "origin", replication_role, "There are no triggers or rules for it to turn off."),
+    Setting::new("ssl", "off", fixed, "Connections are not encrypted."),
     Setting::new("standard_conforming_strings", "on", only_on, "A backslash in '...' is an ordinary character.").reported(),
     Setting::new("statement_timeout", "0", statement_timeout, "How long a statement may run; 0 for no limit."),
+    Setting::new("synchronize_seqscans", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("synchronous_commit", "on", synchronous_commit, "A commit is durable when it returns, whatever this says."),
     Setting::new("TimeZone", "UTC", time_zone, "The zone in which timestamps are written and read.").reported(),
     Setting::new("transaction_deferrable", "off", any_bool, "As default_transaction_deferrable, for this transaction."),
     Setting::new("transaction_isolation", "serializable", isolation, "This transaction is serializable."),
     Setting::new("transaction_read_only", "off", read_only, "Whether this transaction refuses writes."),
+    Setting::new("transaction_timeout", "0", no_timeout, "A transaction may last any time."),
+    Setting::new("work_mem", "4MB", any_memory, "Queries share --memory-limit, whatever this says."),
+    Setting::new("xmloption", "content", xml_option, "There is no xml type for it to affect."),
 ];
 
 fn fixed(given: Given, _: &mut Values) -> Result<String> {
@@ -91,6 +131,60 @@ fn only_off(given: Given, _: &mut Values) -> Result<String> {
 
 fn no_timeout(given: Given, _: &mut Values) -> Result<String> {
     given.honour_if(given.duration()?.is_zero(), "0")
+}
+
+fn only_heap(given: Given, _: &mut Values) -> Result<String> {
+    given.honour_if(given.text == "heap", "heap")
+}
+
+fn no_tablespace(given: Given, _: &mut Values) -> Result<String> {
+    given.honour_if(given.text.is_empty(), "")
+}
+
+fn any_memory(given: Given, _: &mut Values) -> Result<String> {
+    given.kilobytes().map(show_kilobytes)
+}
+
+fn any_workers(given: Given, _: &mut Values) -> Result<String> {
+    Ok(given.integer(0..=1024)?.to_string())
+}
+
+fn plan_cache_mode(given: Given, _: &mut Values) -> Result<String> {
+    given.choice(&["auto", "force_generic_plan", "force_custom_plan"]).map(str::to_owned)
+}
+
+fn replication_role(given: Given, _: &mut Values) -> Result<String> {
+    given.choice(&["origin", "replica", "local"]).map(str::to_owned)
+}
+
+fn xml_option(given: Given, _: &mut Values) -> Result<String> {
+    given.choice(&["content", "document"]).map(str::to_owned)
+}
+
+fn synchronous_commit(given: Given, _: &mut Values) -> Result<String> {
+    let level = || given.choice(&["local", "remote_write", "remote_apply", "on", "off"]);
+    given.boolean().map(show_bool).or_else(|_| level().map(str::to_owned))
+}
+
+fn c_locale(given: Given, _: &mut Values) -> Result<String> {
+    let is_c = matches!(given.text.split('.').next(), Some("C" | "POSIX"));
+    if is_c { Ok(given.text.to_owned()) } else { Err(given.unsupported("C")) }
+}
+
+fn english(given: Given, values: &mut Values) -> Result<String> {
+    if given.text.starts_with("en_") { Ok(given.text.to_owned()) } else { c_locale(given, values) }
+}
+
+fn own_user(given: Given, values: &mut Values) -> Result<String> {
+    if given.text != values.user {
+        let message = format!("role \"{}\" does not exist", given.text);
+        return Err(Error::new(SqlState::InvalidParameterValue, message));
+    }
+    Ok(given.text.to_owned())
+}
+
+fn role(given: Given, values: &mut Values) -> Result<String> {
+    if given.text == "none" { Ok(given.text.to_owned()) } else { own_user(given, values) }
 }
 
 /// As in Postgres: printable ASCII with other bytes escaped, and no longer than a name.
@@ -170,15 +264,14 @@ fn default_read_only(given: Given, values: &mut Values) -> Result<String> {
 }
 
 fn search_path(given: Given, values: &mut Values) -> Result<String> {
-    let unquoted = |word: &str| match word.strip_prefix('"').and_then(|word| word.strip_suffix('"'))
-    {
-        Some(quoted) => quoted.replace("\"\"", "\""),
-        None => word.to_ascii_lowercase(),
-    };
-    values.search_path = given.list().filter(|word| !word.is_empty()).map(unquoted).collect();
-    let shown: Vec<_> =
-        values.search_path.iter().map(|name| frazil_planner::quote_identifier(name)).collect();
-    Ok(shown.join(", "))
+    values.search_path = given.names()?;
+    Ok(given.text.to_owned())
+}
+
+fn lock_timeout(given: Given, values: &mut Values) -> Result<String> {
+    let timeout = given.duration()?;
+    values.lock_timeout = (!timeout.is_zero()).then_some(timeout);
+    Ok(show_duration(timeout))
 }
 
 fn statement_timeout(given: Given, values: &mut Values) -> Result<String> {
