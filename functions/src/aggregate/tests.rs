@@ -1,13 +1,13 @@
 //! Retractions, merges and the stored format.
 
-use frazil_types::{Batch, Datum, Failures, SqlState, SqlType, TimeZone};
+use frazil_types::{Batch, Datum, Failures, Pseudo, SqlState, SqlType, TimeZone};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 
 use super::{Accumulators, AggregateFunction};
 
-/// One aggregate of one group, fed with values written as text.
+/// One aggregate of one group, fed with rows written as text, with `|` between their values.
 struct Group {
     function: AggregateFunction,
     accumulators: Box<dyn Accumulators>,
@@ -20,20 +20,25 @@ impl Group {
         Self { function, accumulators }
     }
 
-    fn of(name: &str, ty: SqlType, changes: &[(&str, i64)]) -> Self {
-        let mut group = Self::new(AggregateFunction::find(name, &[ty]).unwrap());
+    fn of(name: &str, types: &[SqlType], changes: &[(&str, i64)]) -> Self {
+        let mut group = Self::new(AggregateFunction::find(name, types).unwrap());
         group.update(changes);
         group
     }
 
     fn update(&mut self, changes: &[(&str, i64)]) {
-        let types = self.function.params();
+        let real = |ty: &SqlType| match ty {
+            SqlType::Pseudo(Pseudo::Any) => SqlType::Text,
+            ty => ty.clone(),
+        };
+        let types: &Vec<_> = &self.function.params().iter().map(real).collect();
         let parse = |text, ty| match text {
             "NULL" => Datum::Null,
             text => Datum::parse(text, ty, &TimeZone::utc()).unwrap(),
         };
-        let rows =
-            changes.iter().map(|(text, _)| types.iter().map(|ty| parse(*text, ty)).collect());
+        let rows = changes.iter().map(|(text, _)| {
+            text.split('|').zip(types).map(|(text, ty)| parse(text, ty)).collect()
+        });
         let batch = Batch::from_rows(types, rows).unwrap();
         let weights: Vec<_> = changes.iter().map(|(_, weight)| *weight).collect();
         self.accumulators.update(batch.columns(), &vec![1; changes.len()], &weights).unwrap();
@@ -85,6 +90,8 @@ fn samples(ty: Option<&SqlType>) -> Vec<&'static str> {
         Some(SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz) => {
             "2024-02-29;1969-12-31;infinity;-infinity"
         }
+        Some(SqlType::Time) => "00:00;12:30:01.5;24:00",
+        Some(SqlType::Oid) => "0;1;4294967295",
         Some(_) => "a;;ab;B;é",
     };
     samples.split(';').chain(["NULL"]).collect()
@@ -92,9 +99,11 @@ fn samples(ty: Option<&SqlType>) -> Vec<&'static str> {
 
 #[test]
 fn any_order_of_changes_and_merges_equals_recomputation() {
-    let names = "count sum avg min max bool_and bool_or var_samp var_pop stddev_samp stddev_pop";
-    for &function in names.split(' ').flat_map(AggregateFunction::named) {
-        let samples = samples(function.params().first());
+    for function in AggregateFunction::all().filter(|function| !function.is_holistic()) {
+        let values = samples(function.params().first());
+        let pairs: Vec<_> =
+            values.iter().flat_map(|y| values.iter().map(move |x| format!("{y}|{x}"))).collect();
+        let samples: Vec<_> = pairs.iter().map(String::as_str).collect();
         for seed in 0..60 {
             let rng = &mut StdRng::seed_from_u64(seed);
             let mut draw = |most| -> Vec<(&str, i64)> {
@@ -141,7 +150,7 @@ fn a_sum_of_two_floats_is_their_ieee_sum() {
         let b = f64::from_bits(bits ^ (rng.random::<u64>() >> rng.random_range(0..12)));
         if (a + b).is_finite() {
             let (a_text, b_text) = (format!("{a:e}"), format!("{b:e}"));
-            let sum = Group::of("sum", SqlType::Float8, &[(&a_text, 1), (&b_text, 1)]).result();
+            let sum = Group::of("sum", &[SqlType::Float8], &[(&a_text, 1), (&b_text, 1)]).result();
             assert_eq!(sum.parse::<f64>().unwrap(), a + b, "{a:e} + {b:e}");
         }
     }
@@ -150,7 +159,7 @@ fn a_sum_of_two_floats_is_their_ieee_sum() {
 #[test]
 fn a_retraction_leaves_no_trace() {
     let after = |ty, kept, passing| {
-        Group::of("sum", ty, &[(passing, 1), (kept, 1), (passing, -1)]).result()
+        Group::of("sum", &[ty], &[(passing, 1), (kept, 1), (passing, -1)]).result()
     };
     assert_eq!(after(SqlType::Float8, "1", "1e20"), "1");
     assert_eq!(after(SqlType::Float8, "5e-324", "1e308"), "5e-324");
@@ -163,7 +172,7 @@ fn a_retraction_leaves_no_trace() {
 
 #[test]
 fn overflow_is_reported_by_finish_and_can_be_undone() {
-    let mut group = Group::of("sum", SqlType::Int4, &[("2147483647", 1 << 40), ("5", 1)]);
+    let mut group = Group::of("sum", &[SqlType::Int4], &[("2147483647", 1 << 40), ("5", 1)]);
     assert_eq!(group.result(), "22003");
     group.update(&[("2147483647", -(1 << 40))]);
     assert_eq!(group.result(), "5");
@@ -171,8 +180,8 @@ fn overflow_is_reported_by_finish_and_can_be_undone() {
 
 #[test]
 fn saved_states_keep_their_bytes() {
-    let check = |name, ty, changes: &[(&str, i64)], golden: &str| {
-        let group = Group::of(name, ty, changes);
+    let check = |name, types: &[SqlType], changes: &[(&str, i64)], golden: &str| {
+        let group = Group::of(name, types, changes);
         let golden = hex::decode(golden.replace(' ', "")).unwrap();
         assert_eq!(hex::encode(group.saved()), hex::encode(&golden), "{}", group.function);
 
@@ -184,17 +193,20 @@ fn saved_states_keep_their_bytes() {
         loaded.merge(&golden);
         assert_eq!(loaded.result(), group.result());
     };
-    check("count", SqlType::Text, &[("a", 64), ("NULL", 1)], "8001");
-    check("bool_or", SqlType::Bool, &[("f", 1), ("t", 3)], "02 06");
-    check("sum", SqlType::Int4, &[("-5", 3)], "06 1d");
-    check("sum", SqlType::NUMERIC, &[("1.5", 1), ("0.25", 2)], "04 0202 0404 04 00 9003");
-    check("sum", SqlType::NUMERIC, &[("NaN", 1)], "02 c0b802 02 00 00 00");
-    check("sum", SqlType::Float8, &[("0.75", 1)], "02 0002 04 00 06");
+    check("count", &[SqlType::Pseudo(Pseudo::Any)], &[("a", 64), ("NULL", 1)], "8001");
+    check("bool_or", &[SqlType::Bool], &[("f", 1), ("t", 3)], "02 06");
+    check("sum", &[SqlType::Int4], &[("-5", 3)], "06 1d");
+    check("sum", &[SqlType::NUMERIC], &[("1.5", 1), ("0.25", 2)], "04 0202 0404 04 00 9003");
+    check("sum", &[SqlType::NUMERIC], &[("NaN", 1)], "02 c0b802 02 00 00 00");
+    check("sum", &[SqlType::Float8], &[("0.75", 1)], "02 0002 04 00 06");
     let two_to_128 = format!("02 0002 00 02 22 {} 01", "00".repeat(16));
-    check("sum", SqlType::Float8, &[("3.402823669209385e38", 1)], &two_to_128);
-    check("avg", SqlType::Interval, &[("1 mon 2 days 3 us", 1)], "02 0002 02 04 06");
-    check("var_pop", SqlType::Int4, &[("3", 2)], "02 0004 00 00 0c 00 00 24");
-    check("max", SqlType::Int4, &[("258", 1)], "02 08 02010000");
-    check("min", SqlType::Text, &[("ab", 1)], "02 04 6162");
-    check("min", SqlType::Text, &[], "00");
+    check("sum", &[SqlType::Float8], &[("3.402823669209385e38", 1)], &two_to_128);
+    check("avg", &[SqlType::Interval], &[("1 mon 2 days 3 us", 1)], "02 0002 02 04 06");
+    check("var_pop", &[SqlType::Int4], &[("3", 2)], "02 0004 00 00 0c 00 00 24");
+    check("max", &[SqlType::Int4], &[("258", 1)], "02 08 02010000");
+    check("min", &[SqlType::Text], &[("ab", 1)], "02 04 6162");
+    check("min", &[SqlType::Text], &[], "00");
+    check("bit_or", &[SqlType::Int2], &[("5", 2)], &format!("04 04 00 04 {}", "00".repeat(13)));
+    let pair = "02 0002 00 00 06 00 00 12  02 0002 00 00 02 00 00 02  00 00 06";
+    check("corr", &[SqlType::Float8, SqlType::Float8], &[("1|3", 1)], pair);
 }

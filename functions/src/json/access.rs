@@ -13,7 +13,8 @@ macro_rules! accessors {
     ($json:ty, $typeof:literal, $length:literal, $extract:literal, $extract_text:literal) => {
         functions! {
             "->"(json: $json, key: Text) -> Result<Option<$json>> = json.field(key);
-            "->>"(json: $json, key: Text; out) -> Result<Option<Text>> = text(json.field(key)?, out);
+            "->>"(json: $json, key: Text; out) -> Result<Option<Text>> =
+                text(json.field(key)?, out);
             "#>"(json: $json, path: ArrayOf<Text>) -> Result<Option<$json>> =
                 follow(json, texts(&path));
             "#>>"(json: $json, path: ArrayOf<Text>; out) -> Result<Option<Text>> =

@@ -45,7 +45,8 @@ pub(super) const TABLE: Table<Scalar> = functions! {
     };
 
     "json_object"(pairs: ArrayOf<Text>; out) -> Result<JsonText> = of_pairs(&pairs, out);
-    "jsonb_object"(pairs: ArrayOf<Text>; out) -> Result<Jsonb> = Json::parse(of_pairs(&pairs, out)?);
+    "jsonb_object"(pairs: ArrayOf<Text>; out) -> Result<Jsonb> =
+        Json::parse(of_pairs(&pairs, out)?);
     "json_object"(keys: ArrayOf<Text>, values: ArrayOf<Text>; out) -> Result<JsonText> =
         of_lists(&keys, &values, out);
     "jsonb_object"(keys: ArrayOf<Text>, values: ArrayOf<Text>; out) -> Result<Jsonb> =

@@ -10,7 +10,7 @@ mod path;
 mod predicate;
 mod reformat;
 
-use frazil_types::{ArrayValue, Datum, Error, Result, SqlState};
+use frazil_types::{ArrayValue, Datum, Error, Json, Result, SqlState};
 
 pub(crate) use self::build::{Writer, null_key, write_list};
 use crate::scalar::{Tables, invalid_parameter as invalid};
@@ -33,6 +33,11 @@ pub(crate) static SET_TABLES: SetTables = &[expand::TABLE, path::SET_TABLE];
 fn keep(text: String, out: &mut String) -> &str {
     *out = text;
     out
+}
+
+/// A result that is too deep must fail its own row, and not the column that it would go into.
+fn checked(json: Json) -> Result<Json> {
+    json.check_depth().map(|()| json)
 }
 
 /// The elements of a `text[]`.

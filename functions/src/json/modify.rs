@@ -5,14 +5,14 @@ use frazil_types::{ArrayValue, Error, Json, Result, SqlState};
 use super::access::index;
 use super::document::{Document, Kind, position};
 use super::predicate::is_string;
-use super::{flat_texts, invalid};
+use super::{checked, flat_texts, invalid};
 use crate::scalar::Scalar;
 use crate::scalar::kernel::functions;
 use crate::signature::Table;
 use crate::value::{ArrayOf, Jsonb, Text};
 
 pub(super) const TABLE: Table<Scalar> = functions! {
-    "||" | "jsonb_concat"(a: Jsonb, b: Jsonb) -> Jsonb = concat(a, b);
+    "||" | "jsonb_concat"(a: Jsonb, b: Jsonb) -> Result<Jsonb> = checked(concat(a, b));
     "-"(json: Jsonb, key: Text) -> Result<Jsonb> = remove_keys(json, &[Some(key)]);
     "-"(json: Jsonb, keys: ArrayOf<Text>) -> Result<Jsonb> = remove_keys(json, &flat_texts(&keys)?);
     "-"(json: Jsonb, index: i32) -> Result<Jsonb> = remove_element(json, index);
@@ -153,7 +153,7 @@ fn edit(mut json: Json, path: &ArrayValue, edit: Edit) -> Result<Json> {
         let Some(next) = next else { break };
         target = next;
     }
-    Ok(json)
+    checked(json)
 }
 
 fn set_lax(

@@ -12,7 +12,7 @@ use crate::json::invalid;
 const MAX_DEPTH: usize = 200;
 
 /// Items visited or copied. A short path such as `$.**.**.**.**` could otherwise run for hours.
-const MAX_WORK: usize = 20_000_000;
+const MAX_WORK: usize = 10_000_000;
 
 pub(super) struct Outcome {
     pub items: Vec<Json>,

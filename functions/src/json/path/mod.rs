@@ -17,6 +17,7 @@ use frazil_types::{Datum, Error, Json, Result, SqlState, SqlType};
 use regex::Regex;
 
 use self::evaluate::{Outcome, run};
+use super::checked;
 use crate::scalar::Scalar;
 use crate::scalar::kernel::functions;
 use crate::set::{Set, set_functions};
@@ -25,7 +26,10 @@ use crate::value::{Input, Jsonb, Text};
 
 /// Each function may be given variables, and then whether to be silent about errors in the data.
 macro_rules! with_defaults {
-    ($table:ident { $($name:literal -> $output:ident $(<$inner:ty>)? = $body:ident;)* } $($more:tt)*) => {
+    (
+        $table:ident { $($name:literal -> $output:ident $(<$inner:ty>)? = $body:ident;)* }
+        $($more:tt)*
+    ) => {
         $table! {$(
             $name(json: Jsonb, path: Path) -> $output $(<$inner>)? =
                 $body(&json, &path, None, false);
@@ -121,7 +125,7 @@ impl Input for Path {
 fn items(json: &Json, path: &Path, variables: Option<&Json>, silent: bool) -> Result<Vec<Json>> {
     match run(json, path, variables, false)? {
         Outcome { error: Some(error), .. } if !silent => Err(error),
-        Outcome { items, .. } => Ok(items),
+        Outcome { items, .. } => items.into_iter().map(checked).collect(),
     }
 }
 
@@ -130,7 +134,7 @@ fn rows(json: &Json, path: &Path, variables: Option<&Json>, silent: bool) -> Res
 }
 
 fn array(json: &Json, path: &Path, variables: Option<&Json>, silent: bool) -> Result<Json> {
-    items(json, path, variables, silent).map(Json::Array)
+    checked(Json::Array(items(json, path, variables, silent)?))
 }
 
 fn first(json: &Json, path: &Path, variables: Option<&Json>, silent: bool) -> Result<Option<Json>> {

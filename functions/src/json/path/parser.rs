@@ -25,7 +25,8 @@ const COMPARISONS: [Comparison; 7] = [
     (">=", Ordering::is_ge),
 ];
 
-const UNSUPPORTED_METHODS: &str = "bigint boolean date datetime decimal integer number string time time_tz timestamp timestamp_tz";
+const UNSUPPORTED_METHODS: &str = "bigint boolean date datetime decimal integer number string time \
+                                   time_tz timestamp timestamp_tz";
 
 pub(super) fn parse(text: &str) -> Result<Path> {
     let tokens = tokenize(text)?;
@@ -67,8 +68,11 @@ impl Parser<'_> {
     }
 
     fn keyword(&mut self, keyword: &str) -> bool {
-        let is_it = |token: &Token| matches!(token, Token::Word(word) if word.eq_ignore_ascii_case(keyword));
-        self.take(|token| is_it(token).then_some(())).is_some()
+        let found = self.take(|token| match token {
+            Token::Word(word) => word.eq_ignore_ascii_case(keyword).then_some(()),
+            _ => None,
+        });
+        found.is_some()
     }
 
     fn expect(&mut self, text: &'static str) -> Result<()> {
@@ -105,6 +109,9 @@ impl Parser<'_> {
         let depth = self.depth;
         let mut left = operand(self)?;
         while let Some(&mark) = marks.iter().find(|mark| self.mark(mark)) {
+            if matches!(left, Node::Test(_)) != matches!(mark, "&&" | "||") {
+                return Err(syntax_error("syntax error", Some(mark)));
+            }
             self.deepen()?;
             let right = operand(self)?;
             left = self.join(mark, left, right)?;
