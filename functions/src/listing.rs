@@ -52,3 +52,6 @@ pub fn signatures() -> Vec<Listing> {
     let aggregates = AggregateFunction::all().map(Listing::aggregate);
     scalars.chain(aggregates).chain(SetFunction::all().map(Listing::set)).collect()
 }
+
+#[cfg(test)]
+mod reference;

@@ -31,6 +31,7 @@ pub struct Environment {
     pub time_zone: TimeZone,
     /// The value of `now()`.
     pub now: i64,
+    pub statement_start: i64,
     pub parameters: Vec<Datum>,
     /// A view has no session.
     pub session: Option<Arc<dyn Introspection>>,
@@ -38,7 +39,8 @@ pub struct Environment {
 
 impl Environment {
     pub fn new(time_zone: TimeZone) -> Self {
-        Self { time_zone, now: now_micros(), parameters: Vec::new(), session: None }
+        let now = now_micros();
+        Self { time_zone, now, statement_start: now, parameters: Vec::new(), session: None }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use frazil_types::{Error, Result, check_text, parse_bytea};
+use frazil_types::{Error, Result, SqlState, check_text, parse_bytea};
 
 use super::integer::Integer;
 use super::kernel::functions;
@@ -21,6 +21,15 @@ pub(super) static TABLES: Tables = &[functions! {
         span(from, count).map(|span| slice(bytes, span.start, span.end));
     "||"(a: Bytea, b: Bytea) -> Result<Bytea> = Ok(join(a, b)?.as_slice());
 
+    "get_byte"(bytes: Bytea, index: i32) -> Result<i32> =
+        Ok(bytes[check_index(index.into(), bytes.len())?].into());
+    "get_bit"(bytes: Bytea, index: i64) -> Result<i32> =
+        check_index(index, bytes.len() * 8).map(|bit| (bytes[bit / 8] >> (bit % 8) & 1).into());
+    "set_byte"(bytes: Bytea, index: i32, value: i32) -> Result<Bytea> =
+        Ok(&set_byte(bytes, index, value)?);
+    "bit_count"(bytes: Bytea) -> i64 = bytes.iter().map(|byte| i64::from(byte.count_ones())).sum();
+    "reverse"(bytes: Bytea) -> Bytea = &bytes.iter().rev().copied().collect::<Vec<_>>();
+
     "encode"(bytes: Bytea, format: Format; out) -> Result<Text> = format.encode(bytes, out);
     "decode"(text: Text, format: Format) -> Result<Bytea> = Ok(format.decode(text)?.as_slice());
     "convert_from"(bytes: Bytea, _from: Utf8) -> Result<Text> = check_text(bytes);
@@ -29,6 +38,19 @@ pub(super) static TABLES: Tables = &[functions! {
 
 fn slice(bytes: &[u8], start: usize, end: usize) -> &[u8] {
     bytes.get(start..end.min(bytes.len())).unwrap_or_default()
+}
+
+fn check_index(index: i64, len: usize) -> Result<usize> {
+    usize::try_from(index).ok().filter(|index| *index < len).ok_or_else(|| {
+        let message = format!("index {index} out of valid range, 0..{}", len as i64 - 1);
+        Error::new(SqlState::ArraySubscriptError, message)
+    })
+}
+
+fn set_byte(bytes: &[u8], index: i32, value: i32) -> Result<Vec<u8>> {
+    let mut changed = bytes.to_vec();
+    changed[check_index(index.into(), bytes.len())?] = value as u8;
+    Ok(changed)
 }
 
 fn join(a: &[u8], b: &[u8]) -> Result<Vec<u8>> {

@@ -1,4 +1,4 @@
-//! Functions of maps and structs. A map's keys are unique and never NULL, and keep their order.
+//! Functions of maps and of lists of values. A map's keys are unique and never NULL, and keep their order.
 
 use frazil_types::{ArrayValue, Datum, Error, Result, SqlType};
 
@@ -13,6 +13,10 @@ pub(super) static TABLES: Tables = &[functions! {
     "row"(fields: Variadic<Option<Any>>) -> Record =
         fields.into_iter().map(|field| field.unwrap_or(Datum::Null)).collect();
     "field"(fields: Record, index: i32) -> Option<Any> = fields.into_iter().nth(index as usize);
+
+    "num_nulls"(values: Variadic<Option<Any>>) -> i32 =
+        values.iter().filter(|value| value.is_none()).count() as i32;
+    "num_nonnulls"(values: Variadic<Option<Any>>) -> i32 = values.iter().flatten().count() as i32;
 
     "map_from_key_values"(keys: Typed<AnyArray>, values: AnyCompatibleArray) -> Result<AnyMap> =
         from_lists(keys, values);

@@ -10,7 +10,7 @@ use super::Tables;
 use super::calendar::{Civil, is_finite, is_finite_date, midnight, period_number};
 use super::kernel::functions;
 use super::unit::{Unit, UnitName};
-use crate::value::{Date, Timestamp, TimestampTz};
+use crate::value::{Date, Time, Timestamp, TimestampTz};
 
 pub(super) static TABLES: Tables = &[functions! {
     "extract"(unit: UnitName, date: Date) -> Result<Option<Numeric>> =
@@ -19,6 +19,8 @@ pub(super) static TABLES: Tables = &[functions! {
         numeric(of_timestamp(&unit, at, None)?);
     "extract"(unit: UnitName, at: TimestampTz) -> Result<Option<Numeric>> [Zoned, env] =
         numeric(of_timestamp(&unit, at, Some(&env.time_zone))?);
+    "extract"(unit: UnitName, time: Time) -> Result<Option<Numeric>> =
+        numeric(of_time(&unit, time)?);
     "extract"(unit: UnitName, span: Interval) -> Result<Option<Numeric>> =
         numeric(of_interval(&unit, span)?);
 
@@ -28,6 +30,8 @@ pub(super) static TABLES: Tables = &[functions! {
         of_timestamp(&unit, at, None).map(float);
     "date_part"(unit: UnitName, at: TimestampTz) -> Result<Option<f64>> [Zoned, env] =
         of_timestamp(&unit, at, Some(&env.time_zone)).map(float);
+    "date_part"(unit: UnitName, time: Time) -> Result<Option<f64>> =
+        of_time(&unit, time).map(float);
     "date_part"(unit: UnitName, span: Interval) -> Result<Option<f64>> =
         of_interval(&unit, span).map(float);
 }];
@@ -121,6 +125,13 @@ fn of_timestamp(name: &UnitName, at: i64, zone: Option<&TimeZone>) -> Result<Fie
         _ => of_clock(unit, civil.time).or_else(|| of_calendar(unit, civil).map(Field::Whole)),
     };
     field.ok_or_else(|| name.unsupported(&ty))
+}
+
+fn of_time(name: &UnitName, time: i64) -> Result<Field> {
+    match name.field(&SqlType::Time)? {
+        Unit::Epoch => Ok(Field::Decimal { whole: 0, parts: time, scale: 6 }),
+        unit => of_clock(unit, time).ok_or_else(|| name.unsupported(&SqlType::Time)),
+    }
 }
 
 fn of_calendar(unit: Unit, date: Civil) -> Option<i64> {

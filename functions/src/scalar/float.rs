@@ -67,6 +67,9 @@ pub(super) static TABLES: Tables = &[
         "atan2"(y: f64, x: f64) -> f64 = y.atan2(x);
         "sinh"(x: f64) -> f64 = x.sinh();
         "cosh"(x: f64) -> f64 = x.cosh();
+        "asinh"(x: f64) -> f64 = x.asinh();
+        "acosh"(x: f64) -> Result<f64> = unless(x < 1.0, x.acosh());
+        "atanh"(x: f64) -> Result<f64> = unless(x.abs() > 1.0, x.atanh());
         "tanh"(x: f64) -> f64 = x.tanh();
     },
 ];

@@ -60,7 +60,7 @@ fn fields(a: Interval) -> [i128; 3] {
 }
 
 /// `a + sign * b`.
-fn add(a: Interval, b: Interval, sign: i32) -> Result<Interval> {
+pub(crate) fn add(a: Interval, b: Interval, sign: i32) -> Result<Interval> {
     infinite_sum(infinite_sign(a), sign * infinite_sign(b)).unwrap_or_else(|| {
         let (a, b) = (fields(a), fields(b).map(|field| field * i128::from(sign)));
         finite(a[0] + b[0], a[1] + b[1], a[2] + b[2])
@@ -75,7 +75,7 @@ fn sign_of(x: f64) -> i32 {
     i32::from(x > 0.0) - i32::from(x < 0.0)
 }
 
-fn multiply(a: Interval, factor: f64) -> Result<Interval> {
+pub(crate) fn multiply(a: Interval, factor: f64) -> Result<Interval> {
     if !a.is_finite() || !factor.is_finite() {
         return infinity(a.span().signum() as i32 * sign_of(factor));
     }

@@ -4,7 +4,7 @@ use frazil_types::{Error, Result, SqlState};
 
 use super::Tables;
 use super::kernel::functions;
-use crate::value::Text;
+use crate::value::{Char, Text};
 
 pub(super) static TABLES: Tables = &[functions! {
     "~~"(text: Text, pattern: Text) -> Result<bool> = like(text, pattern, char::eq);
@@ -13,6 +13,9 @@ pub(super) static TABLES: Tables = &[functions! {
     "!~~"(text: Text, pattern: Text) -> Result<bool> = Ok(!like(text, pattern, char::eq)?);
     "!~~*"(text: Text, pattern: Text) -> Result<bool> =
         Ok(!like(text, pattern, char::eq_ignore_ascii_case)?);
+    "~~"(text: Char, pattern: Text) -> Result<bool> = like(text, pattern, char::eq);
+    "~~*"(text: Char, pattern: Text) -> Result<bool> =
+        like(text, pattern, char::eq_ignore_ascii_case);
     "like_escape"(pattern: Text, escape: Text; out) -> Result<Text> =
         with_backslashes(pattern, escape, out);
 }];
@@ -51,14 +54,17 @@ fn dangling_escape() -> Error {
     Error::new(SqlState::InvalidEscapeSequence, "LIKE pattern must not end with escape character")
 }
 
-/// Rewrites a pattern that has another escape character, or none.
-fn with_backslashes<'o>(pattern: &str, escape: &str, out: &'o mut String) -> Result<&'o str> {
-    let mut characters = escape.chars();
-    let (escape, None) = (characters.next(), characters.next()) else {
+pub(super) fn escape_character(escape: &str) -> Result<Option<char>> {
+    if escape.chars().nth(1).is_some() {
         return Err(Error::new(SqlState::InvalidEscapeSequence, "invalid escape string")
             .with_hint("Escape string must be empty or one character."));
-    };
-    let mut escaped = false;
+    }
+    Ok(escape.chars().next())
+}
+
+/// Rewrites a pattern that has another escape character, or none.
+fn with_backslashes<'o>(pattern: &str, escape: &str, out: &'o mut String) -> Result<&'o str> {
+    let (escape, mut escaped) = (escape_character(escape)?, false);
     for c in pattern.chars() {
         let escapes = !escaped && Some(c) == escape;
         match c {

@@ -9,7 +9,7 @@ use frazil_types::{Datum, Interval, Result, TimeZone};
 use super::calendar::{Civil, overflow, timestamp};
 use super::kernel::functions;
 use super::{Tables, interval};
-use crate::value::{Date, Timestamp, TimestampTz};
+use crate::value::{Date, Time, Timestamp, TimestampTz};
 
 pub(super) static TABLES: Tables = &[functions! {
     "make_date"(year: i32, month: i32, day: i32) -> Result<Date> = make_date([year, month, day]);
@@ -18,6 +18,11 @@ pub(super) static TABLES: Tables = &[functions! {
     "make_timestamptz"(year: i32, month: i32, day: i32, hour: i32, minute: i32, second: f64)
         -> Result<TimestampTz> [Zoned, env] =
         env.time_zone.to_utc(make_timestamp([year, month, day], hour, minute, second)?);
+    "make_timestamptz"(
+        year: i32, month: i32, day: i32, hour: i32, minute: i32, second: f64, zone: TimeZone
+    ) -> Result<TimestampTz> = zone.to_utc(make_timestamp([year, month, day], hour, minute, second)?);
+    "make_time"(hour: i32, minute: i32, second: f64) -> Result<Time> =
+        make_time(hour, minute, second);
     "make_interval"(
         years: i32, months: i32, weeks: i32, days: i32, hours: i32, minutes: i32, seconds: f64
     ) -> Result<Interval> = make_interval([years, months, weeks, days, hours, minutes], seconds);
@@ -46,6 +51,10 @@ fn make_date(fields: [i32; 3]) -> Result<i32> {
 
 fn make_timestamp(date: [i32; 3], hour: i32, minute: i32, second: f64) -> Result<i64> {
     let date = civil(date)?;
+    Civil { time: make_time(hour, minute, second)?, ..date }.to_timestamp()
+}
+
+fn make_time(hour: i32, minute: i32, second: f64) -> Result<i64> {
     let micros = (second * 1e6).round_ties_even();
     let valid = (0..=24).contains(&hour)
         && (0..60).contains(&minute)
@@ -57,7 +66,7 @@ fn make_timestamp(date: [i32; 3], hour: i32, minute: i32, second: f64) -> Result
             "time field value out of range: {hour}:{minute:02}:{second:0>2}"
         )));
     };
-    Civil { time, ..date }.to_timestamp()
+    Ok(time)
 }
 
 fn clock_micros(hours: i32, minutes: i32) -> i128 {

@@ -4,6 +4,7 @@
 
 pub(crate) mod array;
 pub(crate) mod kernel;
+pub(crate) mod regexp;
 
 mod binary;
 mod calendar;
@@ -11,15 +12,21 @@ mod composite;
 mod concat;
 mod extract;
 mod float;
+mod hash;
 mod integer;
 mod interval;
 mod like;
 mod make_datetime;
 mod numeric;
-mod regexp;
+
+mod quote;
+mod regexp_search;
 mod regexp_syntax;
+mod similar;
+mod size;
 mod string;
 mod system;
+mod time;
 mod timestamp;
 mod to_char;
 mod truncate;
@@ -33,9 +40,12 @@ use frazil_types::{Error, Failures, Result, SqlState};
 pub(crate) use self::float::overflow as float_overflow;
 pub(crate) use self::integer::Integer;
 pub(crate) use self::interval::{
-    divide as divide_interval, finite as finite_interval, out_of_range as interval_out_of_range,
+    add as add_intervals, divide as divide_interval, finite as finite_interval,
+    multiply as multiply_interval, out_of_range as interval_out_of_range,
 };
 pub(crate) use self::kernel::Call;
+pub use self::quote::quote_identifier;
+pub(crate) use self::regexp_syntax::{Flags as RegexFlags, compile as compile_regex};
 pub(crate) use self::timestamp::add as add_interval;
 use crate::signature::{Body, Overload, Registry, Table};
 
@@ -62,30 +72,37 @@ pub struct Scalar {
 
 pub(crate) type Tables = &'static [Table<Scalar>];
 
+/// Every table, under its heading in the reference.
+pub(crate) static TOPICS: &[(&str, &[Tables])] = &[
+    ("Numbers", &[integer::TABLES, numeric::TABLES, float::TABLES]),
+    ("Strings", &[string::TABLES, concat::TABLES, quote::TABLES, binary::TABLES]),
+    ("Pattern matching", &[like::TABLES, similar::TABLES, regexp::TABLES, regexp_search::TABLES]),
+    ("Hashes and UUIDs", &[hash::TABLES]),
+    (
+        "Dates and times",
+        &[
+            timestamp::TABLES,
+            time::TABLES,
+            interval::TABLES,
+            extract::TABLES,
+            truncate::TABLES,
+            make_datetime::TABLES,
+        ],
+    ),
+    ("Formatting", &[to_char::TABLES, size::TABLES]),
+    ("Arrays", &[array::TABLES]),
+    ("Maps, structs and NULLs", &[composite::TABLES]),
+    ("JSON", &[crate::json::TABLES]),
+    ("Clock, chance and version", &[system::TABLES]),
+    ("Catalog and session", &[crate::introspection::TABLES]),
+];
+
 impl Body for Scalar {
     fn registry() -> &'static Registry<Self> {
         static REGISTRY: LazyLock<Registry<Scalar>> = LazyLock::new(|| {
-            Registry::new(&[
-                array::TABLES,
-                binary::TABLES,
-                composite::TABLES,
-                concat::TABLES,
-                extract::TABLES,
-                float::TABLES,
-                integer::TABLES,
-                interval::TABLES,
-                like::TABLES,
-                make_datetime::TABLES,
-                numeric::TABLES,
-                regexp::TABLES,
-                string::TABLES,
-                system::TABLES,
-                timestamp::TABLES,
-                to_char::TABLES,
-                truncate::TABLES,
-                crate::introspection::TABLES,
-                crate::json::TABLES,
-            ])
+            Registry::new(
+                &TOPICS.iter().flat_map(|(_, tables)| *tables).copied().collect::<Vec<_>>(),
+            )
         });
         &REGISTRY
     }
@@ -121,7 +138,7 @@ pub(crate) fn check_length(bytes: usize) -> Result<()> {
 }
 
 /// Appends to a result whose length is not known beforehand.
-fn append(out: &mut String, text: &str) -> Result<()> {
+pub(crate) fn append(out: &mut String, text: &str) -> Result<()> {
     check_length(out.len() + text.len())?;
     out.push_str(text);
     Ok(())

@@ -6,13 +6,14 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use frazil_types::Result;
+use frazil_types::{ArrayValue, Datum, Result};
 use regex::{Captures, Regex};
 
+use super::array::gather;
 use super::kernel::functions;
 use super::regexp_syntax::{Flags, compile};
 use super::{Tables, append, invalid_parameter};
-use crate::value::Text;
+use crate::value::{ArrayOf, Char, Text};
 
 pub(super) static TABLES: Tables = &[functions! {
     "~" | "regexp_like"(text: Text, pattern: Text) -> Result<bool> =
@@ -23,15 +24,21 @@ pub(super) static TABLES: Tables = &[functions! {
         Ok(!is_match(text, pattern, Flags::ANY_CASE)?);
     "regexp_like"(text: Text, pattern: Text, flags: Flags) -> Result<bool> =
         is_match(text, pattern, flags);
-    "regexp_count"(text: Text, pattern: Text) -> Result<i32> =
-        Ok(matches(&*cached(pattern, Flags::NONE)?, text).count() as i32);
-    "regexp_substr"(text: Text, pattern: Text) -> Result<Option<Text>> =
-        Ok(cached(pattern, Flags::NONE)?.find(text).map(|found| found.as_str()));
+    "~"(text: Char, pattern: Text) -> Result<bool> = is_match(text, pattern, Flags::NONE);
+    "~*"(text: Char, pattern: Text) -> Result<bool> = is_match(text, pattern, Flags::ANY_CASE);
+    "regexp_match"(text: Text, pattern: Text) -> Result<Option<ArrayOf<Text>>> =
+        first_match(text, pattern, Flags::NONE);
+    "regexp_match"(text: Text, pattern: Text, flags: Flags) -> Result<Option<ArrayOf<Text>>> =
+        first_match(text, pattern, flags);
+    "regexp_split_to_array"(text: Text, pattern: Text) -> Result<ArrayOf<Text>> =
+        split("regexp_split_to_array", text, pattern, Flags::NONE).map(ArrayValue::list);
+    "regexp_split_to_array"(text: Text, pattern: Text, flags: Flags) -> Result<ArrayOf<Text>> =
+        split("regexp_split_to_array", text, pattern, flags).map(ArrayValue::list);
     "substring"(text: Text, pattern: Text) -> Result<Option<Text>> = first_group(text, pattern);
     "regexp_replace"(text: Text, pattern: Text, new: Text; out) -> Result<Text> =
-        replace(text, pattern, new, Flags::NONE, out);
+        replace(text, pattern, new, Flags::NONE, (Some(0), 1), out);
     "regexp_replace"(text: Text, pattern: Text, new: Text, flags: Flags; out) -> Result<Text> =
-        replace(text, pattern, new, flags, out);
+        replace(text, pattern, new, flags, (Some(0), usize::from(!flags.global)), out);
 }];
 
 const CACHED_PATTERNS: usize = 32;
@@ -41,7 +48,7 @@ thread_local! {
     static CACHE: RefCell<Vec<(String, Flags, Rc<Regex>)>> = const { RefCell::new(Vec::new()) };
 }
 
-fn cached(pattern: &str, flags: Flags) -> Result<Rc<Regex>> {
+pub(crate) fn cached(pattern: &str, flags: Flags) -> Result<Rc<Regex>> {
     CACHE.with_borrow_mut(|cache| {
         match cache.iter().position(|entry| entry.0 == pattern && entry.1 == flags) {
             Some(index) => cache[..=index].rotate_right(1),
@@ -54,23 +61,60 @@ fn cached(pattern: &str, flags: Flags) -> Result<Rc<Regex>> {
     })
 }
 
-fn is_match(text: &str, pattern: &str, flags: Flags) -> Result<bool> {
+/// For a function that decides for itself how many matches it wants.
+pub(super) fn single(function: &str, pattern: &str, flags: Flags) -> Result<Rc<Regex>> {
     if flags.global {
-        return Err(invalid_parameter("regexp_like() does not support the \"global\" option"));
+        return Err(invalid_parameter(format!(
+            "{function}() does not support the \"global\" option"
+        )));
     }
-    Ok(cached(pattern, flags)?.is_match(text))
+    cached(pattern, flags)
+}
+
+fn is_match(text: &str, pattern: &str, flags: Flags) -> Result<bool> {
+    Ok(single("regexp_like", pattern, flags)?.is_match(text))
+}
+
+fn first_match(text: &str, pattern: &str, flags: Flags) -> Result<Option<ArrayValue>> {
+    Ok(single("regexp_match", pattern, flags)?.captures(text).as_ref().map(groups))
+}
+
+/// What each group matched, or the whole pattern if it has none.
+pub(crate) fn groups(found: &Captures<'_>) -> ArrayValue {
+    let groups = found.iter().skip(usize::from(found.len() > 1));
+    ArrayValue::list(
+        groups
+            .map(|group| group.map_or(Datum::Null, |group| Datum::Text(group.as_str().into())))
+            .collect(),
+    )
+}
+
+/// An empty match splits nothing at either end of the text, or just after another match.
+pub(crate) fn split(function: &str, text: &str, pattern: &str, flags: Flags) -> Result<Vec<Datum>> {
+    let (regex, mut start) = (single(function, pattern, flags)?, 0);
+    let mut parts = gather(matches_from(regex, text, Some(0)).filter_map(|found| {
+        let found = found.get_match();
+        (found.start() < text.len() && found.end() > start).then(|| {
+            Datum::Text(text[std::mem::replace(&mut start, found.end())..found.start()].into())
+        })
+    }))?;
+    parts.push(Datum::Text(text[start..].into()));
+    Ok(parts)
 }
 
 /// What the first group matched, or the whole pattern if it has none.
-fn first_group<'a>(text: &'a str, pattern: &str) -> Result<Option<&'a str>> {
+pub(super) fn first_group<'a>(text: &'a str, pattern: &str) -> Result<Option<&'a str>> {
     let regex = cached(pattern, Flags::NONE)?;
     let group = usize::from(regex.captures_len() > 1);
     Ok(regex.captures(text).and_then(|found| found.get(group)).map(|found| found.as_str()))
 }
 
 /// Unlike the crate's own iterator, this finds an empty match just after another.
-fn matches<'t>(regex: &Regex, text: &'t str) -> impl Iterator<Item = Captures<'t>> {
-    let mut start = Some(0);
+pub(crate) fn matches_from(
+    regex: Rc<Regex>,
+    text: &str,
+    mut start: Option<usize>,
+) -> impl Iterator<Item = Captures<'_>> {
     std::iter::from_fn(move || {
         let found = regex.captures_at(text, start?)?;
         let whole = found.get_match();
@@ -82,16 +126,19 @@ fn matches<'t>(regex: &Regex, text: &'t str) -> impl Iterator<Item = Captures<'t
     })
 }
 
-fn replace<'o>(
+/// Replaces the `n`th match from the byte `start`, or every one if `n` is 0.
+pub(super) fn replace<'o>(
     text: &str,
     pattern: &str,
     new: &str,
     flags: Flags,
+    (start, n): (Option<usize>, usize),
     out: &'o mut String,
 ) -> Result<&'o str> {
     let regex = cached(pattern, flags)?;
     let mut copied = 0;
-    for found in matches(&regex, text).take(if flags.global { usize::MAX } else { 1 }) {
+    let wanted = if n == 0 { usize::MAX } else { 1 };
+    for found in matches_from(regex, text, start).skip(n.saturating_sub(1)).take(wanted) {
         append(out, &text[copied..found.get_match().start()])?;
         expand(new, &found, out)?;
         copied = found.get_match().end();

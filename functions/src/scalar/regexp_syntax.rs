@@ -13,7 +13,7 @@ use crate::value::FromText;
 const MAX_REPETITIONS: u32 = 255;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Flags {
+pub(crate) struct Flags {
     pub global: bool,
     any_case: bool,
     literal: bool,
@@ -60,7 +60,7 @@ impl FromText for Flags {
     }
 }
 
-pub(super) fn compile(pattern: &str, flags: Flags) -> Result<Regex> {
+pub(crate) fn compile(pattern: &str, flags: Flags) -> Result<Regex> {
     let mut translator = Translator { rest: pattern, flags, out: String::new() };
     translator.options()?;
     translator.pattern()?;

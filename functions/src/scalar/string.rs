@@ -8,11 +8,14 @@ use frazil_types::{Error, Result, SqlState};
 use super::integer::Integer;
 use super::kernel::functions;
 use super::{Tables, append, check_length, invalid_parameter};
-use crate::value::Text;
+use crate::value::{Char, Text};
 
 pub(super) static TABLES: Tables = &[functions! {
     "length" | "char_length" | "character_length"(text: Text) -> i32 = text.chars().count() as i32;
     "octet_length"(text: Text) -> i32 = text.len() as i32;
+    "length" | "char_length" | "character_length"(text: Char) -> i32 =
+        text.trim_end_matches(' ').chars().count() as i32;
+    "octet_length"(text: Char) -> i32 = text.len() as i32;
     "bit_length"(text: Text) -> Result<i32> = i32::narrow(text.len() as i128 * 8);
     "position" | "strpos"(text: Text, part: Text) -> i32 =
         text.find(part).map_or(0, |at| text[..at].chars().count() as i32 + 1);
@@ -34,7 +37,7 @@ pub(super) static TABLES: Tables = &[functions! {
     "ltrim"(text: Text, set: Text) -> Text = text.trim_start_matches(|c| set.contains(c));
     "rtrim"(text: Text, set: Text) -> Text = text.trim_end_matches(|c| set.contains(c));
 
-    "lower"(text: Text; out) -> Text = recase(text, str::make_ascii_lowercase, out);
+    "lower" | "casefold"(text: Text; out) -> Text = recase(text, str::make_ascii_lowercase, out);
     "upper"(text: Text; out) -> Text = recase(text, str::make_ascii_uppercase, out);
     "initcap"(text: Text; out) -> Text = initcap(text, out);
     "reverse"(text: Text; out) -> Text = collect(text.chars().rev(), out);

@@ -38,6 +38,15 @@ pub(super) static TABLES: Tables = &[functions! {
     "age"(a: TimestampTz, b: TimestampTz) -> Result<Interval> [Zoned, env] =
         age_in_zone(a, b, &env.time_zone);
 
+    "date_add"(at: TimestampTz, span: Interval) -> Result<TimestampTz> [Zoned, env] =
+        add(at, span, Some(&env.time_zone));
+    "date_add"(at: TimestampTz, span: Interval, zone: TimeZone) -> Result<TimestampTz> =
+        add(at, span, Some(&zone));
+    "date_subtract"(at: TimestampTz, span: Interval) -> Result<TimestampTz> [Zoned, env] =
+        add(at, negate(span)?, Some(&env.time_zone));
+    "date_subtract"(at: TimestampTz, span: Interval, zone: TimeZone) -> Result<TimestampTz> =
+        add(at, negate(span)?, Some(&zone));
+
     "isfinite"(date: Date) -> bool = is_finite_date(date);
     "isfinite"(at: Timestamp) -> bool = is_finite(at);
     "isfinite"(at: TimestampTz) -> bool = is_finite(at);

@@ -3,23 +3,35 @@
 //! A template is patterns, with other text between them. A pattern may follow `FM` or `TM`, which
 //! drop its padding, and a number may be followed by `TH` or `th`, for an ordinal suffix.
 
+mod interval;
+mod number;
+mod parse;
+
 use std::borrow::Cow;
 use std::rc::Rc;
 
 use frazil_types::datetime::{MICROS_PER_MINUTE, MICROS_PER_SECOND};
-use frazil_types::{Result, TimeZone};
+use frazil_types::{Interval, Result, TimeZone};
 
 use super::calendar::{Civil, is_finite, period_number};
 use super::kernel::functions;
 use super::{Tables, append};
-use crate::value::{FromText, Text, Timestamp, TimestampTz};
+use crate::value::{Date, FromText, Text, Timestamp, TimestampTz};
 
-pub(super) static TABLES: Tables = &[functions! {
-    "to_char"(at: Timestamp, template: Template; out) -> Result<Option<Text>> =
-        template.format(at, None, out);
-    "to_char"(at: TimestampTz, template: Template; out) -> Result<Option<Text>> [Zoned, env] =
-        template.format(at, Some(&env.time_zone), out);
-}];
+pub(super) static TABLES: Tables = &[
+    functions! {
+        "to_char"(at: Timestamp, template: Template; out) -> Result<Option<Text>> =
+            template.format(at, None, out);
+        "to_char"(at: TimestampTz, template: Template; out) -> Result<Option<Text>> [Zoned, env] =
+            template.format(at, Some(&env.time_zone), out);
+        "to_char"(span: Interval, template: Template; out) -> Result<Option<Text>> =
+            template.format_interval(span, out);
+        "to_date"(text: Text, template: Template) -> Result<Date> = template.read_date(text);
+        "to_timestamp"(text: Text, template: Template) -> Result<TimestampTz> [Zoned, env] =
+            template.read_timestamp(text, &env.time_zone);
+    },
+    number::TABLE,
+];
 
 const MONTHS: &str =
     "January February March April May June July August September October November December";
@@ -94,7 +106,8 @@ const PATTERNS: &[(&str, Field)] = {
         ("SS", Number(2, |m| m.local.time / MICROS_PER_SECOND % 60)),
         ("FF1", Fraction(1)),
         ("FF2", Fraction(2)),
-        ("FF3 MS", Fraction(3)),
+        ("FF3", Fraction(3)),
+        ("MS", Fraction(3)),
         ("FF4", Fraction(4)),
         ("FF5", Fraction(5)),
         ("FF6 US", Fraction(6)),
@@ -153,6 +166,12 @@ impl Case {
         }
     }
 
+    fn of_word(self, word: &str) -> String {
+        let mut word = word.to_owned();
+        self.apply(&mut word);
+        word
+    }
+
     fn apply(self, text: &mut str) {
         match self {
             Self::Upper => text.make_ascii_uppercase(),
@@ -163,6 +182,8 @@ impl Case {
 }
 
 struct Pattern {
+    /// The first of the field's spellings.
+    name: &'static str,
     field: Field,
     case: Case,
     padded: bool,
@@ -196,11 +217,20 @@ fn take_char(rest: &mut &str) -> Option<char> {
 fn take_pattern(rest: &mut &str) -> Option<Pattern> {
     let fill = take(rest, "FM").is_some();
     let translate = !fill && take(rest, "TM").is_some();
-    let (name, field) = PATTERNS.iter().find_map(|&(names, field)| {
-        names.split(' ').find_map(|name| take(rest, name)).map(|name| (name, field))
+    let (written, name, field) = PATTERNS.iter().find_map(|&(names, field)| {
+        names
+            .split(' ')
+            .find_map(|name| take(rest, name))
+            .map(|written| (written, names.split(' ').next().unwrap_or(names), field))
     })?;
     let padded = !(fill || (translate && matches!(field, Field::Word(9, _))));
-    Some(Pattern { field, case: Case::of(name), padded, ordinal: take(rest, "TH").map(Case::of) })
+    Some(Pattern {
+        name,
+        field,
+        case: Case::of(written),
+        padded,
+        ordinal: take(rest, "TH").map(Case::of),
+    })
 }
 
 /// Takes one character, or a quoted string.
@@ -240,19 +270,31 @@ impl Template {
         zone: Option<&TimeZone>,
         out: &'o mut String,
     ) -> Result<Option<&'o str>> {
-        if !is_finite(at) || self.0.is_empty() {
+        if !is_finite(at) {
             return Ok(None);
         }
         let local = zone.map_or(Ok(at), |zone| zone.to_local(at))?;
         let offset = (local - at) / MICROS_PER_MINUTE;
         let moment = Moment { local: Civil::of_timestamp(local), at, zone, offset };
+        self.write(out, |pattern, out| {
+            pattern.write(&moment, out);
+            Ok(())
+        })
+    }
+
+    /// An empty template gives NULL.
+    fn write<'o>(
+        &self,
+        out: &'o mut String,
+        write: impl Fn(&Pattern, &mut String) -> Result<()>,
+    ) -> Result<Option<&'o str>> {
         for piece in self.0.iter() {
             match piece {
                 Piece::Text(text) => append(out, text)?,
-                Piece::Pattern(pattern) => pattern.write(&moment, out),
+                Piece::Pattern(pattern) => write(pattern, out)?,
             }
         }
-        Ok(Some(out))
+        Ok((!self.0.is_empty()).then_some(out))
     }
 }
 
@@ -301,14 +343,14 @@ fn write_number(value: i64, width: usize, ordinal: Option<Case>, out: &mut Strin
     out.extend((value < 0).then_some('-'));
     out.extend((digits.len()..width).map(|_| '0'));
     out.push_str(digits);
-    if let Some(case) = ordinal {
-        let start = out.len();
-        out.push_str(match (value.abs() / 10 % 10, value.abs() % 10) {
-            (1, _) | (_, 0 | 4..) => "th",
-            (_, 1) => "st",
-            (_, 2) => "nd",
-            _ => "rd",
-        });
-        case.apply(&mut out[start..]);
+    out.extend(ordinal.map(|case| case.of_word(ordinal_suffix(value))));
+}
+
+fn ordinal_suffix(value: i64) -> &'static str {
+    match (value.abs() / 10 % 10, value.abs() % 10) {
+        (1, _) | (_, 0 | 4..) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        _ => "rd",
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod kernel;
 
 mod elements;
 mod series;
+mod strings;
 
 use std::sync::LazyLock;
 
@@ -35,8 +36,15 @@ pub(crate) type SetTables = &'static [Table<Set>];
 
 impl Body for Set {
     fn registry() -> &'static Registry<Self> {
-        static REGISTRY: LazyLock<Registry<Set>> =
-            LazyLock::new(|| Registry::new(&[elements::TABLES, series::TABLES]));
+        static REGISTRY: LazyLock<Registry<Set>> = LazyLock::new(|| {
+            Registry::new(&[
+                elements::TABLES,
+                series::TABLES,
+                strings::TABLES,
+                crate::json::SET_TABLES,
+                crate::introspection::SET_TABLES,
+            ])
+        });
         &REGISTRY
     }
 }

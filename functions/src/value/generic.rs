@@ -101,15 +101,13 @@ macro_rules! datums {
     )+)*};
 }
 
-markers!(Any, AnyElement, AnyNonArray, AnyCompatible, AnyArray, AnyCompatibleArray);
-markers!(AnyMap, MapKey, MapValue, Record, Jsonb, Uuid);
-markers!(RegClass, RegType, RegProc, RegProcedure, RegNamespace, RegRole);
+markers!(Any, AnyElement, AnyCompatible, AnyArray, AnyCompatibleArray);
+markers!(AnyMap, MapKey, MapValue, Record, Jsonb, Uuid, RegClass);
 
 datums! {
     Datum { value => value, value => value } for
         Any: SqlType::Pseudo(Pseudo::Any),
         AnyElement: SqlType::Pseudo(Pseudo::AnyElement),
-        AnyNonArray: SqlType::Pseudo(Pseudo::AnyNonArray),
         AnyCompatible: SqlType::Pseudo(Pseudo::AnyCompatible),
         MapKey: SqlType::Pseudo(Pseudo::MapKey),
         MapValue: SqlType::Pseudo(Pseudo::MapValue);
@@ -129,10 +127,5 @@ datums! {
     Json { Datum::Jsonb(json) => json, json => Datum::Jsonb(json) } for Jsonb: SqlType::Jsonb;
     [u8; 16] { Datum::Uuid(bytes) => bytes, bytes => Datum::Uuid(bytes) } for Uuid: SqlType::Uuid;
     (u32, String) { Datum::Reg(oid, name) => (oid, name), (oid, name) => Datum::Reg(oid, name) } for
-        RegClass: SqlType::Reg(RegKind::Class),
-        RegType: SqlType::Reg(RegKind::Type),
-        RegProc: SqlType::Reg(RegKind::Proc),
-        RegProcedure: SqlType::Reg(RegKind::Procedure),
-        RegNamespace: SqlType::Reg(RegKind::Namespace),
-        RegRole: SqlType::Reg(RegKind::Role);
+        RegClass: SqlType::Reg(RegKind::Class);
 }

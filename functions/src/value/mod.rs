@@ -28,7 +28,7 @@ pub(crate) use self::generic::*;
 pub(crate) use crate::parameter::{Printed, Typed, Variadic};
 
 markers!(Bytea, Date, Time, Timestamp, TimestampTz, Oid);
-markers!(Text, Char, Name, InternalChar, JsonText, JsonPath, Void);
+markers!(Text, Char, Name, InternalChar, JsonText, Void);
 
 /// A type of parameter.
 pub(crate) trait Input: 'static {
@@ -362,7 +362,6 @@ strings! {
     Name: SqlType::Name,
     InternalChar: SqlType::InternalChar,
     JsonText: SqlType::Json,
-    JsonPath: SqlType::JsonPath,
     Void: SqlType::Void
 }
 

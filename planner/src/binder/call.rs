@@ -1,22 +1,25 @@
 //! Calls of functions and operators: those in the signature tables, and the few that take any type.
 
+mod special;
+
 use frazil_functions::{AggregateFunction, ExprKind, Function, SetFunction, Test};
-use frazil_types::{Error, Result, SqlState, SqlType};
+use frazil_types::{Datum, Error, RegKind, Result, SqlState, SqlType};
 use sqlparser::ast::{
     self, DuplicateTreatment, Expr, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArgumentList, FunctionArguments,
+    FunctionArgumentList, FunctionArguments, OrderByExpr,
 };
 
 use super::names::Name;
-use super::operand::{Operand, null, text};
+use super::operand::{Operand, null};
 use super::overloads::{Callee, STRING_CATEGORY};
 use super::type_name::builtin_type;
 use super::{Binder, foreign_syntax, missing, refuse};
 
 use crate::parser::{syntax_error, unexpected};
-use crate::relation::Scalar;
+use crate::relation::{Scalar, WindowFunction};
 
 const MAX_ARGUMENTS: usize = 100;
+const UNKNOWN_OID: u32 = 705;
 
 /// What stands between a call's parentheses, and its `FILTER`.
 #[derive(Default)]
@@ -26,10 +29,12 @@ pub(super) struct Arguments<'a> {
     pub star: bool,
     pub distinct: bool,
     pub filter: Option<&'a Expr>,
+    pub order_by: &'a [OrderByExpr],
+    pub within_group: &'a [OrderByExpr],
 }
 
 impl<'a> Arguments<'a> {
-    fn of(function: &'a ast::Function) -> Result<Self> {
+    pub fn of(function: &'a ast::Function) -> Result<Self> {
         let ast::Function {
             name: _,
             uses_odbc_syntax: false,
@@ -37,23 +42,22 @@ impl<'a> Arguments<'a> {
             args,
             filter,
             null_treatment: None,
-            over,
+            over: _,
             within_group,
         } = function
         else {
             return Err(foreign_syntax());
         };
-        refuse(&[(over.is_some(), "OVER"), (!within_group.is_empty(), "WITHIN GROUP")])?;
         let FunctionArgumentList { duplicate_treatment, args, clauses } = match args {
             FunctionArguments::None => return Ok(Self::default()),
             FunctionArguments::Subquery(_) => return Err(foreign_syntax()),
             FunctionArguments::List(list) => list,
         };
-        match clauses.as_slice() {
-            [] => {}
-            [FunctionArgumentClause::OrderBy(_)] => refuse(&[(true, "ORDER BY in an aggregate")])?,
+        let order_by = match clauses.as_slice() {
+            [] => &[][..],
+            [FunctionArgumentClause::OrderBy(items)] => items,
             _ => return Err(foreign_syntax()),
-        }
+        };
         let star = matches!(args.as_slice(), [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]);
         if star && duplicate_treatment.is_some() {
             return Err(unexpected("*"));
@@ -63,8 +67,22 @@ impl<'a> Arguments<'a> {
             star,
             distinct: *duplicate_treatment == Some(DuplicateTreatment::Distinct),
             filter: filter.as_deref(),
+            order_by,
+            within_group,
         })
     }
+}
+
+/// Whether a call has none of the clauses of an aggregate.
+fn is_plain(function: &ast::Function) -> bool {
+    let ast::Function { args: FunctionArguments::List(list), filter: None, over: None, .. } =
+        function
+    else {
+        return false;
+    };
+    function.within_group.is_empty()
+        && list.duplicate_treatment.is_none()
+        && list.clauses.is_empty()
 }
 
 pub(super) fn positional(args: &[FunctionArg]) -> Result<Vec<&Expr>> {
@@ -83,36 +101,76 @@ pub(super) fn positional(args: &[FunctionArg]) -> Result<Vec<&Expr>> {
 
 impl<'a> Binder<'a> {
     pub(super) fn function(&mut self, function: &'a ast::Function) -> Result<Scalar> {
-        let (name, arguments) = (Name::new(&function.name)?, Arguments::of(function)?);
+        let name = Name::new(&function.name)?;
         self.check_schema(&name)?;
-        let is_builtin = name.may_be_builtin()
-            && !(Function::named(name.name).is_empty()
-                && AggregateFunction::named(name.name).is_empty());
-        if !is_builtin && self.is_sql_function(&name) {
+        if let ("make_interval", FunctionArguments::List(list)) = (name.name, &function.args)
+            && name.may_be_builtin()
+            && is_plain(function)
+        {
+            return self.make_interval(&list.args);
+        }
+        let is_window = name.may_be_builtin() && WindowFunction::named(name.name).is_some();
+        if function.over.is_some() || is_window && !self.is_sql_function(&name) {
+            return self.window_call(function);
+        }
+        let arguments = Arguments::of(function)?;
+        if name.schema.is_none() && name.name == "grouping" {
+            return self.grouping_call(arguments.values);
+        }
+        let is_aggregate = name.may_be_builtin() && !AggregateFunction::named(name.name).is_empty();
+        if !is_aggregate && self.is_sql_function(&name) {
             refuse(&[(
-                arguments.star || arguments.distinct || arguments.filter.is_some(),
+                arguments.star
+                    || arguments.distinct
+                    || arguments.filter.is_some()
+                    || arguments.order_by.len() + arguments.within_group.len() > 0,
                 "a SQL function as an aggregate",
             )])?;
             let args = self.exprs(arguments.values)?;
-            return self.sql_function(&name, args);
+            return self.sql_or_builtin(&name, args);
         }
         if !name.may_be_builtin() {
             let args = self.exprs(arguments.values)?;
             return Err(Callee::Function(&name.to_string()).undefined(&args));
         }
         let name = name.name;
-        if !AggregateFunction::named(name).is_empty() {
+        if is_aggregate {
             return self.aggregate(name, arguments);
         }
-        let Arguments { values, star, distinct, filter } = arguments;
-        let args = self.exprs(values)?;
-        let call = self.call(name, args)?;
-        let clauses = [(star, "*"), (distinct, "DISTINCT"), (filter.is_some(), "FILTER")];
+        let Arguments { values, star, distinct, filter, order_by, within_group } = arguments;
+        let call = self.call_with(name, values)?;
+        let clauses = [
+            (star, "*"),
+            (distinct, "DISTINCT"),
+            (filter.is_some(), "FILTER"),
+            (!order_by.is_empty(), "ORDER BY"),
+            (!within_group.is_empty(), "WITHIN GROUP"),
+        ];
         if let Some((_, clause)) = clauses.into_iter().find(|(present, _)| *present) {
             let message = format!("{clause} specified, but {name} is not an aggregate function");
             return Err(Error::new(SqlState::WrongObjectType, message));
         }
         Ok(call)
+    }
+
+    /// Where a SQL function shares its name with built-in ones, a built-in one that needs no cast
+    /// comes first, and one that does comes last.
+    fn sql_or_builtin(&mut self, name: &Name, args: Vec<Operand>) -> Result<Scalar> {
+        let builtins = if name.may_be_builtin() { Function::named(name.name) } else { &[] };
+        let is_exact = |function: &Function| {
+            let is_same =
+                |(param, arg): (&SqlType, &Operand)| arg.ty().is_none_or(|ty| ty.base() == *param);
+            function.params().len() == args.len()
+                && function.params().iter().zip(&args).all(is_same)
+        };
+        if !builtins.iter().any(is_exact) {
+            match self.sql_function(name, args.clone()) {
+                Err(error)
+                    if error.state == SqlState::UndefinedFunction && !builtins.is_empty() => {}
+                outcome => return outcome,
+            }
+        }
+        self.call(name.name, args)
     }
 
     /// Calls a scalar function.
@@ -135,22 +193,18 @@ impl<'a> Binder<'a> {
                     format!("cannot pass more than {MAX_ARGUMENTS} arguments to a function");
                 Err(Error::new(SqlState::TooManyArguments, message))
             }
-            ("pg_typeof", 1) => Ok(text(&args[0].type_name())),
-            ("current_user" | "current_role" | "session_user" | "user", 0) => {
-                Ok(text(self.context.user))
+            ("pg_typeof", 1) => {
+                let oid = args[0].ty().map_or(UNKNOWN_OID, SqlType::oid);
+                Ok(Scalar::literal(
+                    Datum::Reg(oid, args[0].type_name()),
+                    SqlType::Reg(RegKind::Type),
+                ))
             }
-            ("current_database" | "current_catalog", 0) => Ok(text(&self.database()?.name)),
-            ("current_schema", 0) => {
-                let schema = self.context.catalog.current_schema(self.context.namespace);
-                Ok(schema.map_or_else(|| null(&SqlType::Text), |schema| text(&schema.name)))
-            }
+            ("current_role" | "user", 0) => self.call("current_user", args),
+            ("current_catalog", 0) => self.call("current_database", args),
             ("current_timestamp", 0) => self.call("now", args),
-            ("current_timestamp" | "localtimestamp", 1) => {
-                Err(Error::unsupported(format_args!("a precision on {}", name.to_uppercase())))
-            }
-            _ if name == "tumble" || !SetFunction::named(name).is_empty() => {
-                Err(Error::unsupported(format_args!("{name} outside FROM")))
-            }
+            ("tumble", _) => Err(Error::unsupported("tumble outside FROM")),
+            _ if !SetFunction::named(name).is_empty() => self.set_in_select(name, args),
             (_, count) if Function::named(name).is_empty() => match builtin_type(name) {
                 Some(ty) if count == 1 => self.cast(args.remove(0), &ty),
                 _ if missing::is_function(name) => {
