@@ -5,7 +5,7 @@
 
 use arrow::array::{Array, BinaryArray, StringArray};
 
-use crate::datetime::{MICROS_PER_DAY, check_date, check_timestamp};
+use crate::datetime::{DAYS_TO_2000, MICROS_PER_DAY, MICROS_TO_2000, check_date, check_timestamp};
 use crate::datum::downcast;
 use crate::nested::binary::{read_array, read_record, read_vector, write_array, write_record};
 use crate::sql_type::held_as_text;
@@ -13,8 +13,6 @@ use crate::string::{NAME_BYTES, internal_char, internal_char_byte};
 use crate::text::no_input;
 use crate::{Datum, Error, Interval, Numeric, Result, SqlState, SqlType, TimeZone, check_text};
 
-const DAYS_TO_2000: i32 = 10_957;
-const MICROS_TO_2000: i64 = DAYS_TO_2000 as i64 * MICROS_PER_DAY;
 /// What comes before the text of a `jsonb` or a `jsonpath`.
 const JSON_VERSION: u8 = 1;
 
@@ -64,6 +62,7 @@ impl Datum {
                 micros @ 0..=MICROS_PER_DAY => Self::Time(micros),
                 _ => return Err(Error::out_of_range(ty)),
             },
+            SqlType::Rounded(ty, digits) => Self::from_binary(bytes, ty)?.round_seconds(*digits)?,
             SqlType::Uuid => Self::Uuid(exactly(bytes)?),
             SqlType::Oid => Self::Oid(u32::from_be_bytes(exactly(bytes)?)),
             SqlType::Reg(_) => Self::unnamed(u32::from_be_bytes(exactly(bytes)?)),

@@ -96,6 +96,7 @@ impl ColumnBuilder {
                 Cells::Interval(FixedSizeBinaryBuilder::with_capacity(capacity, 16))
             }
             SqlType::Time => Cells::Time(Time64MicrosecondBuilder::with_capacity(capacity)),
+            SqlType::Rounded(ty, _) => Self::new(ty, capacity).cells,
             SqlType::Uuid => Cells::Uuid(FixedSizeBinaryBuilder::with_capacity(capacity, 16)),
             SqlType::Oid => Cells::Oid(UInt32Builder::with_capacity(capacity)),
             held_as_cell!() => Cells::Encoded {

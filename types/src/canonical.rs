@@ -19,7 +19,7 @@ const NAN_64: f64 = f64::from_bits(0x7ff8_0000_0000_0000);
 
 /// The type that [`canonical`] gives, or `None` where a column is its own canonical form.
 pub fn canonical_type(ty: &SqlType) -> Option<SqlType> {
-    match ty {
+    match ty.unrounded() {
         SqlType::Float4 | SqlType::Float8 => Some(ty.clone()),
         SqlType::Numeric(precision) if precision.and_then(Precision::decimal128).is_none() => {
             Some(SqlType::Bytea)
@@ -31,7 +31,7 @@ pub fn canonical_type(ty: &SqlType) -> Option<SqlType> {
 }
 
 pub fn canonical(array: &ArrayRef, ty: &SqlType) -> Result<ArrayRef> {
-    Ok(match ty {
+    Ok(match ty.unrounded() {
         SqlType::Float4 => {
             Arc::new(downcast::<Float32Array>(array)?.unary::<_, Float32Type>(canonical_f32))
         }

@@ -80,6 +80,7 @@ impl Datum {
                 downcast::<FixedSizeBinaryArray>(array)?.value(row),
             )?),
             SqlType::Time => Self::Time(downcast::<Time64MicrosecondArray>(array)?.value(row)),
+            SqlType::Rounded(ty, _) => Self::from_array(array, row, ty)?,
             SqlType::Uuid => {
                 let bytes = downcast::<FixedSizeBinaryArray>(array)?.value(row);
                 Self::Uuid(bytes.try_into().map_err(Error::internal)?)

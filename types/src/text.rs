@@ -4,7 +4,7 @@
 use arrow::array::{Array, BinaryArray, StringArray};
 
 use crate::datum::downcast;
-use crate::nested::{array, map, record};
+use crate::nested::{array, check_text_size, map, record};
 use crate::sql_type::{UNTYPED, held_as_text};
 use crate::{
     Datum, Error, Interval, Json, Numeric, Pseudo, Result, SqlState, SqlType, TimeZone, check_text,
@@ -51,6 +51,7 @@ impl Datum {
             SqlType::TimestampTz => Self::TimestampTz(datetime::parse_timestamptz(text, zone)?),
             SqlType::Interval => Self::Interval(Interval::parse(text)?),
             SqlType::Time => Self::Time(datetime::parse_time(text)?),
+            SqlType::Rounded(ty, digits) => Self::parse(text, ty, zone)?.round_seconds(*digits)?,
             SqlType::Uuid => Self::Uuid(identifier::parse_uuid(text)?),
             SqlType::Json => Json::validate(text).map(|()| Self::Text(text.to_owned()))?,
             SqlType::Jsonb => Self::Jsonb(Json::parse(text)?),
@@ -114,7 +115,11 @@ pub fn write_text(
             out.extend_from_slice(downcast::<StringArray>(array)?.value(row).as_bytes());
         }
         SqlType::Bytea => string::write_bytea(downcast::<BinaryArray>(array)?.value(row), out),
-        _ => Datum::from_array(array, row, ty)?.write_text(ty, zone, out),
+        _ => {
+            let value = Datum::from_array(array, row, ty)?;
+            check_text_size(&value)?;
+            value.write_text(ty, zone, out);
+        }
     }
     Ok(())
 }

@@ -127,7 +127,8 @@ fn check_type(subject: &str, ty: &SqlType, notices: &mut Vec<Notice>) -> Result<
              as NULL; cast it to numeric(p,s) to choose otherwise"
         ))),
         ty if ty.category() != 'S' && converted_type(ty) == SqlType::Text => {
-            let notice = format!("{subject} is written as text, since Iceberg has no {ty} type");
+            let notice =
+                format!("{subject} is written as text, since Iceberg has no {} type", ty.base());
             notices.push(Notice(notice));
             return Ok(());
         }

@@ -52,6 +52,7 @@ pub fn converted_type(ty: &SqlType) -> SqlType {
     match ty {
         Int2 => Int4,
         Oid => Int8,
+        Rounded(ty, _) => converted_type(ty),
         ty if is_unbounded_numeric(ty) => {
             Numeric(Some(Precision { digits: WIDE_DIGITS.into(), scale: WIDE_SCALE.into() }))
         }
@@ -111,7 +112,7 @@ pub fn iceberg_type(ty: &SqlType, last_id: &mut i32) -> Type {
 
 pub fn convert(array: &ArrayRef, ty: &SqlType, misfit: Misfit<'_>) -> Result<ArrayRef> {
     let infinite = "its dates and times cannot be infinite";
-    match ty {
+    match ty.unrounded() {
         SqlType::Date => Ok(without::<Date32Type>(array, &[i32::MIN, i32::MAX], infinite, misfit)),
         SqlType::Timestamp | SqlType::TimestampTz => {
             Ok(without::<MicrosType>(array, &[i64::MIN, i64::MAX], infinite, misfit))

@@ -25,6 +25,7 @@ pub fn coercion(from: &SqlType, to: &SqlType) -> Option<Coercion> {
     use Coercion::{Assignment, Explicit, Implicit};
     use RegKind::{Class, Oper, Operator, Proc, Procedure};
     use SqlType::*;
+    let (from, to) = (from.unrounded(), to.unrounded());
     if let (Some((from_family, from_rank)), Some((to_family, to_rank))) = (rank(from), rank(to))
         && from_family == to_family
     {
@@ -105,6 +106,13 @@ pub fn cast(
         _ if coercion(from, to).is_none() => {
             let message = format!("cannot cast type {} to {}", from.base(), to.base());
             Err(Error::new(SqlState::CannotCoerce, message))
+        }
+        (Rounded(from, _), _) => cast(array, from, to, explicit, zone, failures),
+        (_, Rounded(whole, digits)) => {
+            let exact = cast(array, from, whole, explicit, zone, failures)?;
+            to_values(&exact, to, failures, |row| {
+                Datum::from_array(&exact, row, whole)?.round_seconds(*digits)
+            })
         }
         (_, Text | Varchar(_) | Char(_) | Name) => {
             strings::fit(strings::to_text(array, from, to, zone, failures)?, to, explicit, failures)

@@ -7,6 +7,7 @@ mod calendar;
 mod decode;
 mod format;
 mod iso;
+mod round;
 pub(crate) mod tokens;
 
 use std::ops::Range;
@@ -21,6 +22,10 @@ pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
 pub const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
 pub const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
+
+/// Where Postgres counts its dates and timestamps from.
+pub(crate) const DAYS_TO_2000: i32 = 10_957;
+pub(crate) const MICROS_TO_2000: i64 = DAYS_TO_2000 as i64 * MICROS_PER_DAY;
 
 /// Julian day 0, 4714-11-24 BC, where Postgres's dates and timestamps begin.
 const FIRST_DAY: i64 = days_from_civil(-4713, 11, 24);

@@ -84,6 +84,25 @@ impl From<ArrayValue> for Datum {
     }
 }
 
+/// Refuses a value whose text would pass Postgres's limit of 1 GiB by its quoting alone. That takes
+/// only thirty levels, since each doubles the quotes within it.
+pub(crate) fn check_text_size(value: &Datum) -> Result<()> {
+    fn quotes(value: &Datum, copies: usize) -> usize {
+        let add = |sum: usize, part| sum.saturating_add(quotes(part, copies.saturating_mul(2)));
+        match value {
+            Datum::Array(array) => array.elements.iter().fold(copies, add),
+            Datum::Struct(fields) => fields.iter().fold(copies, add),
+            Datum::Map(entries) => entries.iter().flat_map(|(k, v)| [k, v]).fold(copies, add),
+            Datum::Text(text) => copies.saturating_mul(1 + text.matches(['"', '\\']).count()),
+            _ => copies,
+        }
+    }
+    if quotes(value, 1) < 1 << 30 {
+        return Ok(());
+    }
+    Err(Error::new(SqlState::ProgramLimitExceeded, "the text of a value would exceed 1 GiB"))
+}
+
 #[cold]
 fn malformed(kind: &str, text: &str, detail: impl Into<String>) -> Error {
     let message = format!("malformed {kind} literal: \"{text}\"");

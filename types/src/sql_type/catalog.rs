@@ -127,7 +127,7 @@ impl SqlType {
     /// `typispreferred`: whether the type wins ties within its category.
     pub fn is_preferred(&self) -> bool {
         use SqlType::{Bool, Float8, Interval, Oid, Text, TimestampTz};
-        matches!(self, Bool | Float8 | Oid | Text | TimestampTz | Interval)
+        matches!(self.unrounded(), Bool | Float8 | Oid | Text | TimestampTz | Interval)
     }
 
     /// The modifier as Postgres packs it (`atttypmod`), or -1 if there is none.
@@ -140,6 +140,9 @@ impl SqlType {
             Self::Varchar(Some(length)) | Self::Char(Some(length)) => {
                 HEADER.saturating_add_unsigned(*length)
             }
+            // The upper half says which fields an interval has: all.
+            Self::Rounded(ty, digits) if **ty == Self::Interval => 0x7fff_0000 | i32::from(*digits),
+            Self::Rounded(_, digits) => (*digits).into(),
             Self::Array(element) => element.modifier(),
             _ => -1,
         }
@@ -169,6 +172,7 @@ impl SqlType {
                 entry!("timestamp with time zone", "timestamptz", 1184, 1185, 8, 'D')
             }
             Self::Interval => entry!("interval", 1186, 1187, 16, 'T'),
+            Self::Rounded(ty, _) => ty.entry(),
             Self::Uuid => entry!("uuid", 2950, 2951, 16, 'U'),
             Self::Json => entry!("json", 114, 199, -1, 'U'),
             Self::Jsonb => entry!("jsonb", 3802, 3807, -1, 'U'),
@@ -220,6 +224,10 @@ impl fmt::Display for SqlType {
                 write!(f, "{name}({digits},{scale})")
             }
             Self::Varchar(Some(length)) | Self::Char(Some(length)) => write!(f, "{name}({length})"),
+            Self::Rounded(_, digits) => {
+                let (word, rest) = name.split_at(name.find(' ').unwrap_or(name.len()));
+                write!(f, "{word}({digits}){rest}")
+            }
             Self::Array(element) => write!(f, "{}[]", **element),
             Self::Struct(fields) if !is_anonymous(fields) => {
                 let fields = fields.iter().map(|Column { name, ty }| format!("{name} {ty}"));

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{RegKind, SqlType};
 
-/// The type of an array's elements. It behaves as that type, however it is held.
+/// A type within another, such as that of an array's elements. It behaves as that type, however it is held.
 #[derive(Clone)]
 pub struct Element(Held);
 
@@ -54,7 +54,7 @@ impl SqlType {
     pub fn array_of(element: Self) -> Self {
         match element {
             Self::Array(_) => element,
-            _ => Self::Array(Element(Held::Shared(Arc::new(element)))),
+            _ => Self::Array(element.into()),
         }
     }
 
@@ -66,6 +66,12 @@ impl SqlType {
             Self::OidVector => Some(&Self::Oid),
             _ => None,
         }
+    }
+}
+
+impl From<SqlType> for Element {
+    fn from(ty: SqlType) -> Self {
+        Self(Held::Shared(Arc::new(ty)))
     }
 }
 
@@ -108,6 +114,6 @@ impl Serialize for Element {
 
 impl<'de> Deserialize<'de> for Element {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Arc::deserialize(from).map(|ty| Self(Held::Shared(ty)))
+        SqlType::deserialize(from).map(Self::from)
     }
 }

@@ -44,6 +44,8 @@ pub enum SqlType {
     /// As `Timestamp`, in UTC.
     TimestampTz,
     Interval,
+    /// A time, timestamp or interval with this many digits of a second, at most six.
+    Rounded(Element, u8),
     Uuid,
     /// Valid JSON, as it was typed.
     Json,
@@ -180,6 +182,7 @@ impl SqlType {
             Self::TimestampTz => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
             // Arrow's own interval counts nanoseconds, which spans too few years.
             Self::Interval | Self::Uuid => DataType::FixedSizeBinary(16),
+            Self::Rounded(ty, _) => ty.arrow_type(),
             Self::Oid => DataType::UInt32,
         }
     }
@@ -195,7 +198,20 @@ impl SqlType {
                 fields.iter().map(|field| Column::new(&field.name, field.ty.base())).collect(),
             ),
             Self::Map(types) => Self::map_of(types[0].base(), types[1].base()),
-            other => other.clone(),
+            other => other.unrounded().clone(),
+        }
+    }
+
+    /// This time, timestamp or interval type, keeping only `digits` digits of a second.
+    pub fn rounded(self, digits: u8) -> Self {
+        Self::Rounded(self.base().into(), digits.min(6))
+    }
+
+    /// The type without its precision, if it is [`SqlType::Rounded`].
+    pub fn unrounded(&self) -> &Self {
+        match self {
+            Self::Rounded(ty, _) => ty,
+            other => other,
         }
     }
 

@@ -79,6 +79,7 @@ fn types_and_datums_in_json() {
     let point = SqlType::Struct([Column::new("x", SqlType::Char(Some(1)))].into());
     for (ty, text, json) in [
         (SqlType::Time, "00:00:01", r#"["time",{"time":1000000}]"#),
+        (SqlType::Time.rounded(0), "00:00:00.4", r#"[{"rounded":["time",0]},{"time":0}]"#),
         (SqlType::Jsonb, "[1.0]", r#"["jsonb",{"jsonb":"[1.0]"}]"#),
         (SqlType::Reg(RegKind::Type), "-", r#"[{"reg":"type"},{"reg":[0,"-"]}]"#),
         (

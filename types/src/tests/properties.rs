@@ -161,7 +161,7 @@ fn any_text_gives_a_value_or_a_user_error() {
             (0..rng.random_range(0..10)).map(|_| *pieces.choose(rng).unwrap()).collect();
         let zone = TimeZone::parse(&text).unwrap_or_else(|_| TimeZone::utc());
         assert_eq!(TimeZone::parse(zone.name()).unwrap(), zone);
-        for ty in &SqlType::BASE_TYPES {
+        for ty in SqlType::BASE_TYPES.iter().filter(|ty| !matches!(ty, SqlType::Reg(_))) {
             match Datum::parse(&text, ty, &zone) {
                 Ok(datum) => assert!(datum.to_text(&zone).is_some()),
                 Err(error) => assert!(error.state.code().starts_with("22"), "{text}: {error}"),

@@ -12,8 +12,8 @@ use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::ArrowNativeType;
 use arrow::error::ArrowError;
 use frazil_types::{
-    Column, ColumnBuilder, Datum, Error, Interval, Precision, Result, SqlState, SqlType, TimeZone,
-    fit_varchar, parse_bytea,
+    Column, ColumnBuilder, Datum, Error, Failures, Interval, Precision, Result, SqlState, SqlType,
+    TimeZone, cast, fit_varchar, parse_bytea,
 };
 
 use super::nested::NestedWriter;
@@ -59,7 +59,7 @@ enum Values {
 impl ColumnWriter {
     pub fn new(column: &Column, timestamptz_unit: EpochUnit) -> Self {
         let text = |max_chars| Values::Text { values: Strings::new(), max_chars };
-        let values = match &column.ty {
+        let values = match column.ty.unrounded() {
             SqlType::Bool => Values::Bool(Vec::new()),
             SqlType::Int2 => Values::Int2(Vec::new()),
             SqlType::Int4 => Values::Int4(Vec::new()),
@@ -206,7 +206,9 @@ impl ColumnWriter {
             Values::Interval(values) => Buffer::from_vec(take(values).into_flattened()),
         };
         let data = ArrayData::builder(self.column.ty.arrow_type()).len(len).nulls(nulls);
-        Ok(make_array(data.add_buffer(buffer).build()?))
+        let (array, ty) = (make_array(data.add_buffer(buffer).build()?), &self.column.ty);
+        // Only the last instant that a type holds can fail to be rounded. It becomes NULL.
+        cast(&array, ty.unrounded(), ty, false, &self.utc, &mut Failures::collecting())
     }
 }
 

@@ -105,6 +105,7 @@ fn json_is_taken_whole() {
 #[test]
 fn times_of_day_and_padded_text() {
     accepts(SqlType::Time, &[(r#""1:02 pm""#, "13:02:00"), ("1500.5", "00:00:01.5005")]);
+    accepts(SqlType::Time.rounded(1), &[("1550", "00:00:01.6")]);
     refuses(SqlType::Time, "out of range", &["-1", "86400001", r#""25:00""#]);
     accepts(SqlType::Char(Some(3)), &[(r#""é""#, "é  "), ("12", "12 ")]);
     refuses(SqlType::Char(Some(3)), "too long", &[r#""abcd""#]);
