@@ -20,7 +20,7 @@ pub(super) fn column_name(expr: &Expr, subquery: &str) -> String {
             .to_owned(),
         )
     };
-    let name = own_name(expr, subquery).map(str::to_owned).or_else(|| match uncollated(expr) {
+    let name = own_name(expr, subquery).map(str::to_owned).or_else(|| match shown(expr) {
         Expr::Cast { data_type, .. } | Expr::TypedString(TypedString { data_type, .. }) => {
             type_name(data_type)
         }
@@ -31,11 +31,17 @@ pub(super) fn column_name(expr: &Expr, subquery: &str) -> String {
     name.unwrap_or_else(|| "?column?".to_owned())
 }
 
-fn uncollated(mut expr: &Expr) -> &Expr {
+/// Without the parentheses, collations and subscripts around it.
+fn shown(mut expr: &Expr) -> &Expr {
     loop {
         match unnested(expr) {
             Expr::BinaryOp { left, op: BinaryOperator::Custom(op), .. } if op == marks::COLLATE => {
                 expr = left
+            }
+            Expr::CompoundFieldAccess { root, access_chain }
+                if access_chain.iter().all(|access| matches!(access, AccessExpr::Subscript(_))) =>
+            {
+                expr = root
             }
             other => return other,
         }
@@ -45,17 +51,16 @@ fn uncollated(mut expr: &Expr) -> &Expr {
 /// A name that shows through casts and `ELSE`.
 fn own_name<'e>(expr: &'e Expr, subquery: &'e str) -> Option<&'e str> {
     let text = |name: &'e Ident| name.value.as_str();
-    match uncollated(expr) {
+    match shown(expr) {
         Expr::Identifier(name) => Some(text(name)),
         Expr::CompoundIdentifier(parts) => {
             parts.iter().rfind(|part| !marks::is_star(part)).map(text)
         }
-        Expr::CompoundFieldAccess { root, access_chain } => {
-            let field = access_chain.iter().rev().find_map(|access| match access {
+        Expr::CompoundFieldAccess { access_chain, .. } => {
+            access_chain.iter().rev().find_map(|access| match access {
                 AccessExpr::Dot(Expr::Identifier(name)) => Some(text(name)),
                 _ => None,
-            });
-            field.or_else(|| own_name(root, subquery))
+            })
         }
         Expr::Array(_) => Some("array"),
         Expr::Prefixed { prefix, .. } if prefix.value == marks::ARRAY => Some("array"),

@@ -111,7 +111,12 @@ impl Binder<'_> {
         // The result has the type in which the `=` operator takes its left side.
         let wide = operator_type(value.ty(), other.ty()).unwrap_or(SqlType::Text);
         let ty = match value.ty() {
-            Some(own @ (SqlType::Name | SqlType::Float4 | SqlType::Date | SqlType::Timestamp)) => {
+            Some(own)
+                if matches!(
+                    own.unrounded(),
+                    SqlType::Name | SqlType::Float4 | SqlType::Date | SqlType::Timestamp
+                ) =>
+            {
                 own.clone()
             }
             Some(own) if own.base() == wide || is_integer(&wide) => own.clone(),

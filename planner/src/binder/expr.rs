@@ -22,7 +22,7 @@ use crate::parser::keywords::marks;
 use crate::parser::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM, Locate, syntax_error, unexpected};
 use crate::relation::Scalar;
 pub(super) use array::empty_array;
-pub(super) use row::{row, whole_row};
+pub(super) use row::{field, row, whole_row};
 
 impl<'a> Binder<'a> {
     pub(super) fn expr(&mut self, expr: &'a Expr) -> Result<Operand> {
@@ -178,7 +178,7 @@ impl<'a> Binder<'a> {
     /// Changes between a moment and the session's wall clock, as the casts do.
     fn at_local(&mut self, timestamp: &'a Expr) -> Result<Scalar> {
         let timestamp = self.expr(timestamp)?;
-        match timestamp.ty() {
+        match timestamp.ty().map(SqlType::unrounded) {
             Some(SqlType::Timestamp) => self.cast(timestamp, &SqlType::TimestampTz),
             None | Some(SqlType::Date | SqlType::TimestampTz) => {
                 let moment = self.cast(timestamp, &SqlType::TimestampTz)?;
@@ -250,14 +250,21 @@ impl<'a> Binder<'a> {
                 }
                 None => self.condition("CASE/WHEN", condition)?,
             });
-            results.push(self.expr(result)?);
+            results.push(self.branch(result)?);
         }
         // `ELSE` has the first say in the type.
-        results.insert(0, otherwise.map_or(Ok(Operand::Null), |expr| self.expr(expr))?);
+        results.insert(0, otherwise.map_or(Ok(Operand::Null), |expr| self.branch(expr))?);
         let (mut results, ty) = self.unify("CASE", results)?;
         let otherwise = Box::new(results.remove(0));
         let branches = conditions.into_iter().zip(results).collect();
         Ok(Scalar { kind: ExprKind::Case { branches, otherwise }, ty })
+    }
+
+    fn branch(&mut self, result: &'a Expr) -> Result<Operand> {
+        let outer = std::mem::replace(&mut self.level.in_branch, true);
+        let result = self.expr(result);
+        self.level.in_branch = outer;
+        result
     }
 
     /// A function that the standard writes with keywords between its arguments.
@@ -301,7 +308,7 @@ fn integer(value: i32) -> Scalar {
 }
 
 /// Calls the function behind a form of syntax, whose types the form has already decided.
-fn built_in(name: &str, args: Vec<Scalar>, ty: SqlType) -> Result<Scalar> {
+pub(super) fn built_in(name: &str, args: Vec<Scalar>, ty: SqlType) -> Result<Scalar> {
     let function = Function::named(name).iter().find(|function| !function.params().is_empty());
     let function = *function.ok_or_else(|| Error::internal(format_args!("no function {name}")))?;
     Ok(Scalar { kind: ExprKind::Call { function, args }, ty })

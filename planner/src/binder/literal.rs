@@ -1,10 +1,11 @@
 //! Literals: numbers, strings read as some type, and `INTERVAL '...' field`.
 
 use frazil_types::datetime::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE};
-use frazil_types::{Datum, Error, Interval, Numeric, Result, SqlType};
+use frazil_types::{Datum, Dimension, Error, Interval, Numeric, Result, SqlType};
 use sqlparser::ast::{self, DateTimeField, Value, ValueWithSpan};
 
-use super::operand::{Operand, look_up, names_objects};
+use super::expr::{built_in, empty_array};
+use super::operand::{self, Operand, look_up, names_objects};
 use super::{Binder, foreign_syntax, refuse};
 use crate::parser::{Locate, unexpected};
 use crate::relation::Scalar;
@@ -102,8 +103,7 @@ impl Binder<'_> {
     /// Reads a string by the input function of a type.
     pub(super) fn read_literal(&self, text: &str, ty: SqlType) -> Result<Scalar> {
         if names_objects(&ty) {
-            let names = if ty.element().is_some() { SqlType::TEXT_ARRAY } else { SqlType::Text };
-            return look_up(self.read_literal(text, names)?, &ty);
+            return self.read_names(text, ty);
         }
         let relative = match ty.category() {
             'D' => self.relative_time(text.trim(), &ty)?,
@@ -111,6 +111,25 @@ impl Binder<'_> {
         };
         let value = relative.map_or_else(|| Datum::parse(text, &ty, self.context.time_zone), Ok)?;
         Ok(Scalar::literal(value, ty))
+    }
+
+    /// Reads the name of an object, or a list of names. They are looked up when the query runs.
+    fn read_names(&self, text: &str, ty: SqlType) -> Result<Scalar> {
+        let Some(element) = ty.element() else { return look_up(operand::text(text), &ty) };
+        let names = match Datum::parse(text, &SqlType::TEXT_ARRAY, self.context.time_zone)? {
+            Datum::Array(names) if names.elements.is_empty() => return Ok(empty_array(ty)),
+            Datum::Array(names) if matches!(names.dimensions[..], [Dimension { lower: 1, .. }]) => {
+                names.elements
+            }
+            _ => {
+                return Err(Error::unsupported(format_args!(
+                    "a {ty} literal that is not a plain list"
+                )));
+            }
+        };
+        let objects =
+            names.into_iter().map(|name| look_up(Scalar::literal(name, SqlType::Text), element));
+        built_in("array", objects.collect::<Result<_>>()?, ty.clone())
     }
 
     /// `'now'`, `'today'` and its neighbours, which Postgres fixes when it reads the statement.

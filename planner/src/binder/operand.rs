@@ -149,11 +149,9 @@ pub(super) fn names_objects(ty: &SqlType) -> bool {
     matches!(ty.element().unwrap_or(ty), SqlType::Reg(_))
 }
 
-/// Casts to a type that [`names_objects`], by the function of its name, which reads the catalog.
+/// Casts to a `reg*` type by the function of its name, which reads the catalog. Arrays have none.
 pub(super) fn look_up(scalar: Scalar, ty: &SqlType) -> Result<Scalar> {
-    let is_name = scalar.ty.element().unwrap_or(&scalar.ty).category() == 'S';
-    let key = if is_name { SqlType::Text } else { SqlType::Oid };
-    let key = if ty.element().is_some() { SqlType::array_of(key) } else { key };
+    let key = if scalar.ty.category() == 'S' { SqlType::Text } else { SqlType::Oid };
     let overloads = Function::named(ty.internal_name());
     match overloads.iter().find(|function| function.params() == std::slice::from_ref(&key)) {
         Some(function) => Ok(Scalar::call(*function, vec![convert(scalar, &key, true)])),

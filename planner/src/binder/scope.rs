@@ -58,8 +58,11 @@ pub(super) struct Level {
     /// What must be put under the expressions bound so far.
     pub steps: Vec<Step>,
     pub aggregates: Vec<Aggregate>,
+    pub calls: super::select::Calls,
     /// The name of the output of the last scalar subquery, which its own column takes.
     pub subquery_name: String,
+    /// Whether the expression being bound is a result of `CASE`, which a row may not reach.
+    pub in_branch: bool,
 }
 
 impl Range {

@@ -6,16 +6,16 @@
 
 use std::cmp::Ordering;
 
-use frazil_functions::{AggregateFunction, ExprKind};
+use frazil_functions::{AggregateFunction, ExprKind, Volatility};
 use frazil_types::{Error, Result, SqlState, SqlType};
 use sqlparser::ast::{self, Expr};
 
-use super::Binder;
-use super::expr::{comparison, empty_array, row, unnested};
-use super::operand::Operand;
+use super::expr::{comparison, empty_array, field, row, unnested};
+use super::operand::{Operand, null};
 use super::overloads::Callee;
-use super::rows::Columns;
+use super::rows::{Columns, Output, Rows};
 use super::scope::{Clause, Named};
+use super::{Binder, budget};
 use crate::optimizer::outer_fields;
 use crate::parser::syntax_error;
 use crate::relation::{AggregateCall, ColumnId, Field, JoinKind, Relation, Scalar, columns_of};
@@ -94,10 +94,43 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn scalar_subquery(&mut self, query: &'a ast::Query) -> Result<Scalar> {
-        let (relation, columns) = self.subquery(query)?;
+        let rows = self.subquery_rows(query)?;
+        if let [Output { name, value: Operand::Typed(value) }] = &rows.outputs[..]
+            && self.level.in_branch
+            && self.defining.is_none()
+            && value.can_fail()
+            && value.volatility() != Volatility::Volatile
+            && columns_of(value).is_subset(&rows.relation.column_set())
+        {
+            self.level.subquery_name.clone_from(name);
+            return self.deferred(rows.relation, value);
+        }
+        let (relation, columns) = self.materialize(rows)?;
         let Named { name, field } = only_column(columns)?;
         self.level.subquery_name = name;
         self.add_step(field, Scalar::boolean(true), Some((JoinKind::Single, relation)))
+    }
+
+    /// Computes a subquery's value outside it, so that only rows that need the value can fail on it.
+    fn deferred(&mut self, relation: Relation, value: &Scalar) -> Result<Scalar> {
+        let mut inputs = Vec::new();
+        let value = value.map_columns(&mut |id, ty| {
+            inputs.push(Scalar::column(*id, ty.clone()));
+            Ok(frazil_functions::Expr::column(inputs.len() - 1, ty.clone()))
+        })?;
+        budget::check_height(&relation)?;
+        let packed = self.single_row(relation, inputs)?;
+        let value = value.map_columns(&mut |index, ty| field(&packed, *index, ty))?;
+        let (branches, ty) = (vec![(packed.is_null(), null(&value.ty))], value.ty.clone());
+        Ok(Scalar { kind: ExprKind::Case { branches, otherwise: Box::new(value) }, ty })
+    }
+
+    /// A row of `values` from the relation's one row, or NULL if it has none.
+    fn single_row(&mut self, relation: Relation, values: Vec<Scalar>) -> Result<Scalar> {
+        let packed = row(values)?;
+        let output = self.ids.fresh(packed.ty.clone());
+        let relation = relation.map(vec![(output.id, packed)]).project(vec![output.id]);
+        self.add_step(output, Scalar::boolean(true), Some((JoinKind::Single, relation)))
     }
 
     /// The fields of the one row of a subquery that a row of `width` fields is compared with.
@@ -108,11 +141,8 @@ impl<'a> Binder<'a> {
     ) -> Result<Vec<Operand>> {
         let (relation, columns) = self.subquery(query)?;
         check_columns(&columns, width)?;
-        let packed = row(columns.iter().map(|column| column.field.scalar()).collect())?;
-        let field = self.ids.fresh(packed.ty.clone());
-        let relation = relation.map(vec![(field.id, packed)]).project(vec![field.id]);
-        let packed =
-            self.add_step(field, Scalar::boolean(true), Some((JoinKind::Single, relation)))?;
+        let packed = self
+            .single_row(relation, columns.iter().map(|column| column.field.scalar()).collect())?;
         Ok(self.fields(packed)?.into_iter().map(|field| field.value).collect())
     }
 
@@ -132,8 +162,14 @@ impl<'a> Binder<'a> {
         let args = args.into_iter().map(|arg| inputs.get(arg, &mut self.ids).id).collect();
         let (function, ty) = (overloads[chosen], overloads[chosen].result_type(&types));
         let output = self.ids.fresh(ty.clone());
-        let call =
-            AggregateCall { output: output.clone(), function, args, distinct: false, filter: None };
+        let call = AggregateCall {
+            output: output.clone(),
+            function,
+            args,
+            distinct: false,
+            filter: None,
+            order: Vec::new(),
+        };
         let relation = Relation::Aggregate {
             input: Box::new(inputs.apply(relation)),
             group: Vec::new(),
@@ -185,12 +221,16 @@ impl<'a> Binder<'a> {
     }
 
     fn subquery(&mut self, query: &'a ast::Query) -> Result<(Relation, Vec<Named>)> {
+        let rows = self.subquery_rows(query)?;
+        self.materialize(rows)
+    }
+
+    fn subquery_rows(&mut self, query: &'a ast::Query) -> Result<Rows> {
         if self.level.clause == Clause::ColumnDefault {
             let message = "cannot use subquery in DEFAULT expression";
             return Err(Error::new(SqlState::FeatureNotSupported, message));
         }
-        let rows = self.query(query)?;
-        self.materialize(rows)
+        self.query(query)
     }
 
     pub(super) fn mark(&mut self, right: Relation, on: Scalar) -> Result<Scalar> {

@@ -7,10 +7,13 @@ use sqlparser::ast::{
 
 use super::missing;
 use super::names::{Name, duplicate_column, identifier, parts};
+use crate::parser::limits::too_complex;
 use crate::parser::{Locate, syntax_error};
 
 const MAX_NUMERIC_DIGITS: i64 = 1_000;
 const MAX_VARCHAR_LENGTH: i64 = 10_485_760;
+const MAX_TYPE_PARTS: usize = 10_000;
+const MAX_TYPE_DEPTH: usize = 32;
 /// Timestamps and intervals count microseconds.
 const FRACTION_DIGITS: i64 = 6;
 
@@ -37,6 +40,7 @@ pub(super) fn sql_type(written: &DataType) -> Result<SqlType> {
             (SqlType::Char(Some(1)), single(characters(*length)?))
         }
         DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => return array_type(element),
+        DataType::Array(_) => return Err(super::foreign_syntax()),
         DataType::Struct(fields, _) => return struct_type(fields),
         DataType::Map(key, value) => return map_type(sql_type(key)?, sql_type(value)?),
         DataType::Time(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
@@ -73,6 +77,27 @@ pub(super) fn builtin_type(name: &str) -> Option<SqlType> {
     }
 }
 
+/// Bounds a type made of others. Each level of `SELECT (r, r) AS r FROM (...)` doubles one.
+pub(super) fn check_size(ty: &SqlType) -> Result<()> {
+    let (mut pending, mut parts) = (vec![(ty, 1)], 0);
+    while let Some((ty, depth)) = pending.pop() {
+        parts += 1;
+        if parts > MAX_TYPE_PARTS || depth > MAX_TYPE_DEPTH {
+            return Err(too_complex(format_args!(
+                "A type may have {MAX_TYPE_PARTS} parts, {MAX_TYPE_DEPTH} deep."
+            )));
+        }
+        match ty {
+            SqlType::Struct(fields) => {
+                pending.extend(fields.iter().map(|field| (&field.ty, depth + 1)))
+            }
+            SqlType::Map(types) => pending.extend(types.iter().map(|ty| (ty, depth + 1))),
+            _ => pending.extend(ty.element().map(|ty| (ty, depth + 1))),
+        }
+    }
+    Ok(())
+}
+
 fn characters(length: Option<CharacterLength>) -> Result<Option<u64>> {
     match length {
         None => Ok(None),
@@ -107,7 +132,8 @@ fn struct_type(fields: &[StructField]) -> Result<SqlType> {
         }
         columns.push(Column::new(identifier(name)?, sql_type(field_type)?));
     }
-    Ok(SqlType::Struct(columns.into()))
+    let ty = SqlType::Struct(columns.into());
+    check_size(&ty).map(|()| ty)
 }
 
 fn map_type(key: SqlType, value: SqlType) -> Result<SqlType> {
@@ -115,7 +141,8 @@ fn map_type(key: SqlType, value: SqlType) -> Result<SqlType> {
         let message = format!("could not identify an equality operator for type {key}");
         return Err(Error::new(SqlState::UndefinedFunction, message));
     }
-    Ok(SqlType::map_of(key, value))
+    let ty = SqlType::map_of(key, value);
+    check_size(&ty).map(|()| ty)
 }
 
 fn named(parts: &[&sqlparser::ast::Ident], modifiers: &[i64]) -> Result<SqlType> {
@@ -163,10 +190,13 @@ fn with_modifiers(ty: SqlType, modifiers: &[i64]) -> Result<SqlType> {
         (
             SqlType::Time | SqlType::Timestamp | SqlType::TimestampTz | SqlType::Interval,
             [digits],
-        ) => {
-            let rounded = format_args!("type {}({digits})", ty.internal_name()).to_string();
-            if *digits >= FRACTION_DIGITS { Ok(ty) } else { Err(Error::unsupported(rounded)) }
-        }
+        ) => match u8::try_from(*digits.min(&FRACTION_DIGITS)) {
+            Ok(digits) => Ok(ty.rounded(digits)),
+            Err(_) => Err(invalid(format!(
+                "{}({digits}) precision must not be negative",
+                ty.internal_name().to_uppercase()
+            ))),
+        },
         _ => {
             let name = ty.internal_name();
             Err(syntax_error(format!("type modifier is not allowed for type \"{name}\"")))

@@ -8,8 +8,7 @@ use std::any::TypeId;
 use std::cell::Cell;
 
 use sqlparser::ast::{
-    BinaryOperator, DataType, Expr, Ident, Map, MapEntry, TrimWhereField, TypedString,
-    UnaryOperator,
+    BinaryOperator, Expr, Ident, Map, MapEntry, TrimWhereField, TypedString, UnaryOperator,
 };
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
@@ -81,6 +80,10 @@ impl Grammar {
                 let mark = word.to_owned();
                 prefixed(parser, &mark, quantified)?
             }
+            (marks::LIST, _) => {
+                parser.advance_token();
+                parser.parse_expr()?
+            }
             ("array", Token::LParen) => prefixed(parser, marks::ARRAY, subquery)?,
             ("array", Token::LBracket) => {
                 parser.advance_token();
@@ -102,8 +105,8 @@ impl Grammar {
             ("left" | "right", Token::LParen) => return Ok(None),
             _ if BEGINS_EXPRESSION.contains(word) => return Ok(None),
             _ if RESERVED.contains(word) => return parser.expected_ref("an expression", first),
-            (_, Token::SingleQuotedString(_)) if !is_keyword => Expr::TypedString(TypedString {
-                data_type: DataType::Custom(parser.parse_identifier()?.into(), Vec::new()),
+            _ if !is_keyword && at_typed_string(parser) => Expr::TypedString(TypedString {
+                data_type: parser.parse_data_type()?,
                 value: parser.parse_value()?,
                 uses_odbc_syntax: false,
             }),
@@ -143,10 +146,6 @@ impl Dialect for Grammar {
                     && marks::quantifier(right).is_none() =>
             {
                 Some(parser.expected_ref("the end of a comparison", parser.peek_token_ref()))
-            }
-            // Only these are cloned, since a clone recurses.
-            Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_) => {
-                parser.maybe_parse(|parser| list_after_subquery(parser, left)).transpose()
             }
             _ => None,
         }
@@ -311,6 +310,16 @@ fn map(parser: &mut Parser) -> Parsed<Expr> {
     Ok(Expr::Map(Map { entries }))
 }
 
+/// `name 'string'`, where the name may have a schema or a length.
+fn at_typed_string(parser: &Parser) -> bool {
+    use Token::{LParen, Number, Period, RParen, SingleQuotedString as String, Word};
+    let [_, rest @ ..] = parser.peek_tokens_ref::<5>().map(|token| &token.token);
+    matches!(
+        rest,
+        [String(_), ..] | [Period, Word(_), String(_), _] | [LParen, Number(..), RParen, String(_)]
+    )
+}
+
 fn begins_emit(word: &str, parser: &Parser) -> bool {
     word == "emit" && bare_word(&parser.peek_token_ref().token) == Some("immediately")
 }
@@ -334,22 +343,6 @@ fn subquery(parser: &mut Parser) -> Parsed<Expr> {
     let query = parser.parse_query()?;
     parser.expect_token(&Token::RParen)?;
     Ok(Expr::Subquery(query))
-}
-
-/// `IN ((SELECT ...), ...)`, where `sqlparser` would expect the list to end with its first item.
-fn list_after_subquery(parser: &mut Parser, left: &Expr) -> Parsed<Expr> {
-    let not_this = || ParserError::ParserError(String::new());
-    let negated = parser.parse_keyword(Keyword::NOT);
-    if !parser.parse_keyword(Keyword::IN) || !opens_query(parser) {
-        return Err(not_this());
-    }
-    parser.expect_token(&Token::LParen)?;
-    let list = parser.parse_comma_separated(Parser::parse_expr)?;
-    parser.expect_token(&Token::RParen)?;
-    match list.as_slice() {
-        [Expr::Subquery(_)] => Err(not_this()),
-        _ => Ok(Expr::InList { expr: Box::new(left.clone()), list, negated }),
-    }
 }
 
 /// `TRIM([side] [characters] FROM string)` or `TRIM([side] [FROM] string [, characters])`.

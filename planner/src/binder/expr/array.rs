@@ -7,6 +7,7 @@ use sqlparser::ast::{self, Expr, MapEntry, Subscript};
 use super::{built_in, integer};
 use crate::binder::comparison::comparison_type;
 use crate::binder::operand::Operand;
+use crate::binder::type_name::check_size;
 use crate::binder::{Binder, foreign_syntax};
 use crate::parser::unexpected;
 use crate::relation::Scalar;
@@ -90,7 +91,8 @@ impl<'a> Binder<'a> {
             return Err(Error::unsupported("an array in a MAP constructor"));
         }
         let (keys, values) = (self.array_of("MAP", keys)?, self.array_of("MAP", values)?);
-        self.call("map_from_key_values", vec![keys.into(), values.into()])
+        let map = self.call("map_from_key_values", vec![keys.into(), values.into()])?;
+        check_size(&map.ty).map(|()| map)
     }
 
     /// Applies subscripts that stand together: an array takes them all at once.

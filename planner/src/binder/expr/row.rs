@@ -12,6 +12,7 @@ use crate::binder::names::{Name, label};
 use crate::binder::operand::{Operand, null, row_fields};
 use crate::binder::rows::Output;
 use crate::binder::scope::Range;
+use crate::binder::type_name::check_size;
 use crate::binder::{Binder, budget, foreign_syntax};
 use crate::parser::keywords::marks;
 use crate::parser::syntax_error;
@@ -24,6 +25,7 @@ pub(in crate::binder) fn row(fields: Vec<Scalar>) -> Result<Scalar> {
 }
 
 fn typed_row(fields: Vec<Scalar>, ty: SqlType) -> Result<Scalar> {
+    check_size(&ty)?;
     match fields.is_empty() {
         true => Ok(Scalar::literal(Datum::Struct(Vec::new()), ty)),
         false => built_in("row", fields, ty),
@@ -45,7 +47,7 @@ pub(in crate::binder) fn whole_row(range: &Range) -> Result<Scalar> {
     Ok(Scalar { kind: ExprKind::Case { branches, otherwise: Box::new(row) }, ty })
 }
 
-fn field(row: &Scalar, index: usize, ty: &SqlType) -> Result<Scalar> {
+pub(in crate::binder) fn field(row: &Scalar, index: usize, ty: &SqlType) -> Result<Scalar> {
     match row_fields(row).and_then(|fields| fields.get(index)) {
         Some(field) => Ok(field.clone()),
         None => {

@@ -9,8 +9,11 @@ use std::collections::VecDeque;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-use crate::parser::keywords::{RESERVED, marks};
+use crate::parser::keywords::{RESERVED, Words, marks, words};
 use crate::parser::lexer::{bare_word, begins_with, phrase_part};
+
+static AFTER_SELECT_LIST: Words =
+    words!(") except fetch for group having intersect limit offset order union where");
 
 pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut pass = Pass {
@@ -134,6 +137,8 @@ impl Pass {
         let before = |places: usize| self.output.get(start.checked_sub(places + 1)?);
         let word_before = |places| before(places).and_then(|token| bare_word(&token.token));
 
+        let opens_in_list = word_before(2) == Some("in")
+            && before(1).is_some_and(|open| open.token == Token::LParen);
         let lists_columns = self.at("as (")
             && is_name(self.ahead(2))
             && !matches!(bare_word(self.ahead(2)), Some("insert" | "update" | "delete" | "merge"))
@@ -149,6 +154,10 @@ impl Pass {
             self.output[start - 3].token = Token::make_keyword("limit");
             self.output.remove(start - 2);
             self.cover_accepted();
+        } else if opens_in_list && !self.at_end_of_select_list() {
+            self.name(marks::LIST);
+            self.output[start - 1..].rotate_right(1);
+            self.output[start - 1].span = self.output[start].span;
         }
     }
 
@@ -169,7 +178,11 @@ impl Pass {
             Some("by" | "between" | "exists" | "view" | "return") => false,
             _ => *token == Token::DoubleColon || is_name(token),
         };
+        // In `COPY map (...)` and `CREATE SOURCE map (...)` the word before is not a column.
+        let names_object = *self.back(2) == Token::EOF
+            || matches!(bare_word(self.back(2)), Some("create" | "replace" | "drop" | "with"));
         let begins_type = (self.group.kind == Kind::MapType || precedes_type(self.back(1)))
+            && !names_object
             && matches!(self.ahead(1), Token::Word(_));
         match (word, self.ahead(0)) {
             ("struct", Token::Lt) | ("map", Token::LParen) if begins_type => {
@@ -178,9 +191,12 @@ impl Pass {
                 self.open(Token::Lt, if word == "map" { Kind::MapType } else { Kind::StructType });
             }
             ("array", Token::LBracket) => {
-                return is_name(self.back(1))
-                    && precedes_type(self.back(1))
-                    && precedes_type(self.back(2));
+                return match (self.back(2), self.back(1)) {
+                    (Token::Number(..), Token::RParen) => {
+                        *self.back(3) == Token::Comma || bare_word(self.back(4)) != Some("on")
+                    }
+                    (before, name) => is_name(name) && precedes_type(name) && precedes_type(before),
+                };
             }
             ("array", next) if *next != Token::LParen && !self.follows(&["as"]) => {
                 self.push(Token::LBracket);
@@ -195,11 +211,8 @@ impl Pass {
         match word {
             "select" if !self.follows(&["as"]) || self.group.kind == Kind::Query => {
                 self.group.kind = Kind::Query;
-                let ends =
-                    ") except fetch for group having intersect limit offset order union where";
-                let is_empty =
-                    self.input.is_empty() || ends.split_whitespace().any(|end| self.at(end));
-                if !is_empty || self.follows(&["as"]) {
+
+                if !self.at_end_of_select_list() || self.follows(&["as"]) {
                     return false;
                 }
                 self.keywords("select");
@@ -239,6 +252,11 @@ impl Pass {
             _ => return false,
         }
         true
+    }
+
+    fn at_end_of_select_list(&self) -> bool {
+        self.input.is_empty()
+            || phrase_part(self.ahead(0)).is_some_and(|next| AFTER_SELECT_LIST.contains(next))
     }
 
     fn at_table_query(&self) -> bool {

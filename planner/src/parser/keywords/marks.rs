@@ -5,6 +5,8 @@
 
 use sqlparser::ast::{Expr, Ident, Value, ValueWithSpan, WindowSpec};
 
+use crate::relation::Exclusion;
+
 /// The name of the table function whose arguments are the calls in `ROWS FROM (...)`.
 pub(crate) const ROWS_FROM: &str = "ROWS FROM";
 /// The field name in `(x).*`, and in `t.*` outside a select list.
@@ -24,16 +26,10 @@ pub(crate) const IS_NOT_JSON: &str = "IS NOT JSON";
 pub(crate) const ALL: &str = "ALL";
 pub(crate) const ANY: &str = "ANY";
 pub(crate) const ARRAY: &str = "ARRAY";
+/// Begins an `IN` list whose first item `sqlparser` would take for the whole subquery.
+pub(crate) const LIST: &str = "LIST";
 pub(crate) const SYMMETRIC: &str = "SYMMETRIC";
 pub(crate) const VARIADIC: &str = "VARIADIC";
-
-/// The rows that a window frame leaves out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Exclusion {
-    CurrentRow,
-    Group,
-    Ties,
-}
 
 /// The words after `EXCLUDE`, which become a placeholder at the head of `PARTITION BY`.
 pub(crate) const EXCLUSIONS: [(&str, Exclusion); 3] = [
