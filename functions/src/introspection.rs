@@ -2,6 +2,8 @@
 //!
 //! Only their signatures are here. Each asks the server a [`Question`], one row at a time.
 
+pub(crate) mod keywords;
+
 use arrow::array::ArrayRef;
 use frazil_types::{Batch, ColumnBuilder, Datum, Error, Failures, RegKind, Result, SqlType};
 
@@ -9,7 +11,7 @@ use crate::parameter::Arguments;
 use crate::scalar::{Call, Scalar, Tables};
 use crate::set::{SetTables, set_functions};
 use crate::signature::Signature;
-use crate::value::{AnyArray, AnyElement, ArrayOf, Oid, RegClass, Text};
+use crate::value::{AnyArray, AnyElement, ArrayOf, InternalChar, Name, Oid, RegClass, Text};
 use crate::{Environment, Volatility};
 
 /// What these functions need of the server.
@@ -32,6 +34,8 @@ pub enum Question {
     HasPrivilege(RegKind),
     HasColumnPrivilege,
     HasDatabasePrivilege,
+    /// The parts of a dotted name.
+    NameParts,
     FormatType,
     /// An expression is stored as its SQL, so this is the first argument.
     Expression,
@@ -58,6 +62,7 @@ pub enum Question {
     BackendId,
     StartTime,
     EncodingName,
+    EncodingNumber,
     TablespaceLocation,
     /// True, since every such thing is built in.
     Yes,
@@ -156,12 +161,15 @@ pub(crate) static TABLES: Tables = &[
         ["pg_postmaster_start_time", "pg_conf_load_time"] () -> SqlType::TimestampTz => Question::StartTime;
         ["pg_encoding_to_char"] (INT4) -> NAME => Question::EncodingName;
         ["getdatabaseencoding", "pg_client_encoding"] () -> NAME => Question::EncodingName;
+        ["pg_char_to_encoding"] (NAME) -> INT4 => Question::EncodingNumber;
         ["pg_tablespace_location"] (OID) -> TEXT => Question::TablespaceLocation;
 
         ["pg_table_is_visible"] (OID) -> BOOL => Question::IsVisible(RegKind::Class);
         ["pg_type_is_visible"] (OID) -> BOOL => Question::IsVisible(RegKind::Type);
         ["pg_function_is_visible"] (OID) -> BOOL => Question::IsVisible(RegKind::Procedure);
-        ["pg_collation_is_visible", "pg_operator_is_visible", "pg_opclass_is_visible"] (OID) -> BOOL => Question::Yes;
+        ["pg_collation_is_visible", "pg_operator_is_visible", "pg_opclass_is_visible",
+            "pg_opfamily_is_visible", "pg_conversion_is_visible", "pg_statistics_obj_is_visible", "pg_ts_config_is_visible"] (OID) -> BOOL => Question::Yes;
+        ["parse_ident"] (TEXT) -> SqlType::TEXT_ARRAY => Question::NameParts;
         ["format_type"] (OID, INT4) -> TEXT => Question::FormatType;
         ["pg_get_expr"] (TEXT, OID) | (TEXT, OID, BOOL) -> TEXT => Question::Expression;
         ["pg_get_constraintdef"] (OID) | (OID, BOOL) -> TEXT => Question::ConstraintDefinition;
@@ -212,6 +220,10 @@ fn session(env: &Environment) -> Result<&dyn Introspection> {
 }
 
 pub(crate) static SET_TABLES: SetTables = &[set_functions! {
+    "pg_get_keywords"()
+        -> {word: Text, catcode: InternalChar, barelabel: bool, catdesc: Text, baredesc: Text} =
+        Ok(keywords::rows());
+    "pg_available_extensions"() -> {name: Name, default_version: Text, comment: Text} = Ok(None::<[Datum; 3]>);
     "pg_partition_ancestors"(_relation: RegClass) -> {relid: RegClass} = Ok(None::<Datum>);
     "aclexplode"(_privileges: ArrayOf<Text>)
         -> {grantor: Oid, grantee: Oid, privilege_type: Text, is_grantable: bool} = Ok(None::<[Datum; 4]>);

@@ -1,14 +1,16 @@
 //! The values of the functions that read the catalog or the session.
 
+use std::sync::atomic::Ordering;
+
 use frazil_functions::Question;
+use frazil_functions::quote_identifier;
 use frazil_planner::catalog::{Object, ObjectId, ObjectKind};
-use frazil_planner::quote_identifier;
 use frazil_types::{Datum, Error, RegKind, Result, SqlState};
 
 use super::SessionInfo;
 use super::backend::server_start;
 use super::class::{Class, index_definition, qualified, view_definition};
-use super::names::{USER, missing};
+use super::names::{USER, missing, split_name};
 use super::relations::listed_in;
 use super::row::Cell;
 use super::types::{self, format_type};
@@ -84,6 +86,12 @@ impl SessionInfo {
                 Bool(true)
             }
 
+            (NameParts, [Text(name)]) => split_name(name)
+                .map_err(|_| {
+                    let message = format!("string is not a valid identifier: \"{name}\"");
+                    Error::new(SqlState::InvalidParameterValue, message)
+                })?
+                .datum(),
             (FormatType, [Oid(0), _]) => "-".datum(),
             (FormatType, [Oid(oid), modifier]) => {
                 let modifier = if let Int4(modifier) = modifier { Some(*modifier) } else { None };
@@ -215,6 +223,11 @@ impl SessionInfo {
             (EncodingName, [] | [Int4(UTF8)]) => "UTF8".datum(),
             (EncodingName, [Int4(0)]) => "SQL_ASCII".datum(),
             (EncodingName | TablespaceLocation, _) => "".datum(),
+            (EncodingNumber, [Text(name)]) => Int4(match name.to_ascii_lowercase().as_str() {
+                "utf8" | "utf-8" => UTF8,
+                "sql_ascii" => 0,
+                _ => -1,
+            }),
             (Yes, _) => Bool(true),
             (No, _) => Bool(false),
             (NoOid, _) => Oid(0),
@@ -272,6 +285,7 @@ impl SessionInfo {
             let message = format!("cannot execute {function}() in a read-only transaction");
             return Err(Error::new(SqlState::ReadOnlySqlTransaction, message));
         }
+        self.backend.moved_sequence.store(true, Ordering::Relaxed);
         self.sequence(oid)
     }
 }

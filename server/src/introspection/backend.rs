@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use frazil_planner::catalog::ObjectId;
 use frazil_types::{Result, now_micros};
@@ -20,6 +20,7 @@ pub struct Backend {
     pub(super) user: String,
     pub(super) started_at: i64,
     pub(super) drawn: Mutex<Drawn>,
+    pub(super) moved_sequence: AtomicBool,
 }
 
 /// The values that this session has taken from sequences.
@@ -37,7 +38,13 @@ impl Backend {
             user: user.to_owned(),
             started_at: now_micros(),
             drawn: Mutex::default(),
+            moved_sequence: AtomicBool::new(false),
         }
+    }
+
+    /// Whether a sequence has moved since the last call, and so has a position to make durable.
+    pub fn take_moved_sequence(&self) -> bool {
+        self.moved_sequence.swap(false, Ordering::Relaxed)
     }
 
     /// `DISCARD SEQUENCES`.

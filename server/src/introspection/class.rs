@@ -1,15 +1,13 @@
 //! The catalog's objects as Postgres sees them: relations, which include the index of each primary
 //! key, and constraints, which include each `NOT NULL`.
 
-use frazil_functions::ExprKind;
+use frazil_functions::quote_identifier;
 use frazil_planner::catalog::{
-    Catalog, Check, Formula, Object, ObjectId, ObjectKind, PrimaryKey, Sequence, SequenceOwner,
-    Table,
+    Catalog, Check, Object, ObjectId, ObjectKind, PrimaryKey, Sequence, SequenceOwner, Table,
 };
-use frazil_planner::quote_identifier;
-use frazil_types::{Column, Datum, SqlType, TimeZone};
+use frazil_types::Column;
 
-use super::SessionInfo;
+use super::{SessionInfo, deparse};
 
 /// Postgres's catalog tables have lower oids than this, and its views do not.
 const FIRST_SYSTEM_VIEW: ObjectId = ObjectId(12_000);
@@ -134,8 +132,9 @@ impl<'a> Constraint<'a> {
         match self.rule {
             Rule::PrimaryKey => format!("PRIMARY KEY ({})", self.column_names()),
             Rule::NotNull => format!("NOT NULL {}", self.column_names()),
-            Rule::Check(check) if is_pretty => format!("CHECK ({})", check.condition.sql),
-            Rule::Check(check) => format!("CHECK (({}))", check.condition.sql),
+            Rule::Check(check) => {
+                format!("CHECK ({})", deparse::check(check, self.table, is_pretty))
+            }
         }
     }
 }
@@ -161,26 +160,6 @@ pub(super) fn index_definition(index: Class, table_name: &str) -> String {
 
 pub(super) fn view_definition(object: &Object) -> Option<String> {
     object.query().map(|query| format!(" {query};"))
-}
-
-/// A default as it was typed, but for the literals that Postgres prints in a form of its own.
-fn default_text(default: &Formula, ty: &SqlType) -> String {
-    let sql = &default.sql;
-    let is_string = sql.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
-    let is_string = is_string.is_some_and(|inside| !inside.replace("''", "").contains('\''));
-    match &default.expr.kind {
-        ExprKind::Literal(Datum::Bool(value)) => value.to_string(),
-        ExprKind::Literal(value @ Datum::Int4(0..)) if is_string => {
-            value.to_text(&TimeZone::utc()).unwrap_or_default()
-        }
-        _ if is_string => format!("{sql}::{}", super::types::format_type(&ty.base(), Some(-1))),
-        _ if sql.eq_ignore_ascii_case("current_timestamp")
-            || sql.eq_ignore_ascii_case("current_date") =>
-        {
-            sql.to_uppercase()
-        }
-        _ => sql.clone(),
-    }
 }
 
 impl SessionInfo {
@@ -247,7 +226,17 @@ impl SessionInfo {
 
     pub(super) fn column_default(&self, class: Class, column: usize) -> Option<String> {
         let default = class.table()?.defaults.get(&column)?;
-        let ty = &class.object.columns[column].ty;
-        self.identity(class, column).is_none().then(|| default_text(default, ty))
+
+        let is_nextval =
+            default.sql.starts_with("nextval(") && default.sql.ends_with("::regclass)");
+        match self.column_sequence(class, column) {
+            Some((_, _, owner)) if owner.is_identity => None,
+            // The name depends on the reader's search path.
+            Some((sequence, ..)) if is_nextval && default.sql.contains(&sequence.name) => {
+                let name = self.class_name(Class::of(sequence)?).replace('\'', "''");
+                Some(format!("nextval('{name}'::regclass)"))
+            }
+            _ => Some(deparse::default(default)),
+        }
     }
 }

@@ -7,6 +7,7 @@
 mod answers;
 mod backend;
 mod class;
+mod deparse;
 mod names;
 mod relations;
 mod routines;

@@ -1,8 +1,9 @@
 //! The `reg*` types: from a name to an oid, and from an oid to the shortest name that finds it.
 
+use frazil_functions::quote_identifier;
 use frazil_planner::catalog::{BUILTIN_SCHEMA, ObjectKind};
 use frazil_planner::statement::Action;
-use frazil_planner::{BindContext, bind, parse, quote_identifier};
+use frazil_planner::{BindContext, bind, parse};
 use frazil_types::{Datum, Error, RegKind, Result, SqlState, SqlType, TimeZone};
 
 use super::SessionInfo;
@@ -224,7 +225,7 @@ fn single_name(text: &str) -> Result<String> {
 }
 
 /// The parts of a dotted name, each in lower case unless it is quoted.
-fn split_name(text: &str) -> Result<Vec<String>> {
+pub(super) fn split_name(text: &str) -> Result<Vec<String>> {
     let (mut parts, mut rest) = (Vec::new(), text.trim_start());
     loop {
         let mut part = String::new();

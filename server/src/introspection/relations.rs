@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind};
 use frazil_types::Datum;
 
-use super::SessionInfo;
 use super::class::{Class, Rule, column_oid, index_definition, qualified, view_definition};
 use super::row::{Row, row};
 use super::types::{self, Layout};
+use super::{SessionInfo, deparse};
 
 pub(super) const HEAP: u32 = 2;
 pub(super) const BTREE: u32 = 403;
@@ -138,7 +138,7 @@ impl SessionInfo {
                 }
                 Rule::NotNull => row! { contype: 'n' },
                 Rule::Check(check) => {
-                    row! { contype: 'c', conbin: format!("({})", check.condition.sql) }
+                    row! { contype: 'c', conbin: deparse::check(check, constraint.table, false) }
                 }
             })
         });

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use frazil_functions::quote_identifier;
 use frazil_functions::{Kind, Volatility, signatures};
 use frazil_planner::catalog::{BUILTIN_SCHEMA, Object, ObjectId, ObjectKind, SqlFunction};
-use frazil_planner::quote_identifier;
 use frazil_types::{Column, Pseudo, SqlType};
 
 use super::SessionInfo;

@@ -5,11 +5,11 @@
 use frazil_planner::catalog::{Catalog, Object};
 use frazil_types::{Column, SqlType};
 
-use super::SessionInfo;
 use super::class::{Class, Constraint, Rule, view_definition};
 use super::routines::Routine;
 use super::row::{Row, row};
 use super::types::format_type;
+use super::{SessionInfo, deparse};
 
 const TABLE_PRIVILEGES: [&str; 7] =
     ["INSERT", "SELECT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "TRIGGER"];
@@ -54,7 +54,7 @@ impl SessionInfo {
                 let clause = match constraint.rule {
                     Rule::PrimaryKey => return None,
                     Rule::NotNull => format!("{} IS NOT NULL", constraint.column_names()),
-                    Rule::Check(check) => format!("({})", check.condition.sql),
+                    Rule::Check(check) => deparse::check(check, constraint.table, false),
                 };
                 Some(constraint_name(&constraint).and(row! { check_clause: clause }))
             }).collect(),
@@ -162,6 +162,7 @@ fn limits(ty: &SqlType) -> Row {
             numeric_precision_radix: 10,
             numeric_scale: precision.map(|precision| precision.scale),
         },
+        SqlType::Rounded(_, digits) => row! { datetime_precision: u32::from(*digits) },
         SqlType::Date => row! { datetime_precision: 0 },
         SqlType::Time | SqlType::Timestamp | SqlType::TimestampTz | SqlType::Interval => {
             row! { datetime_precision: 6 }

@@ -71,6 +71,7 @@ pub(super) fn with_oid(oid: u32) -> Option<SqlType> {
 /// With a packed modifier, or -1 for none. With no word on the modifier, the type's plain name.
 pub(super) fn format_type(ty: &SqlType, modifier: Option<i32>) -> String {
     let packed = modifier.and_then(|modifier| u32::try_from(modifier.checked_sub(4)?).ok());
+    let ty = ty.unrounded();
     match (ty, modifier) {
         (SqlType::Array(element), _) => format_type(element, modifier) + "[]",
         (SqlType::Char(_), None) => "character".into(),
@@ -84,8 +85,12 @@ pub(super) fn format_type(ty: &SqlType, modifier: Option<i32>) -> String {
             };
             SqlType::Numeric(packed.map(unpack)).to_string()
         }
-        (SqlType::Timestamp | SqlType::TimestampTz | SqlType::Time, Some(digits @ 0..)) => {
-            ty.to_string().replacen(' ', &format!("({digits}) "), 1)
+        (
+            SqlType::Timestamp | SqlType::TimestampTz | SqlType::Time | SqlType::Interval,
+            Some(digits @ 0..),
+        ) => {
+            // An interval's modifier has its fields in the upper half.
+            ty.clone().rounded((digits & 0xffff).min(6) as u8).to_string()
         }
         _ => ty.to_string(),
     }
