@@ -296,20 +296,21 @@ fn is_zoned(ty: &SqlType) -> bool {
     match ty {
         SqlType::Struct(fields) => fields.iter().any(|field| is_zoned(&field.ty)),
         SqlType::Map(parts) => parts.iter().any(is_zoned),
-        _ => *ty == SqlType::TimestampTz || ty.element().is_some_and(is_zoned),
+        _ => *ty.unrounded() == SqlType::TimestampTz || ty.element().is_some_and(is_zoned),
     }
 }
 
 /// Whether every value of one type has a value of the other.
 fn is_widening(from: &SqlType, to: &SqlType) -> bool {
     use SqlType::{Float4, Float8, Int2, Int4, Int8, Numeric, Text, Varchar};
-    matches!(
-        (from, to),
-        (Int2, Int4 | Int8)
-            | (Int4, Int8)
-            | (Int2 | Int4 | Int8, Float4 | Float8 | Numeric(None))
-            | (Float4, Float8)
-            | (Numeric(_), Numeric(None))
-            | (Text | Varchar(_), Text | Varchar(None))
-    )
+    from.unrounded() == to
+        || matches!(
+            (from, to),
+            (Int2, Int4 | Int8)
+                | (Int4, Int8)
+                | (Int2 | Int4 | Int8, Float4 | Float8 | Numeric(None))
+                | (Float4, Float8)
+                | (Numeric(_), Numeric(None))
+                | (Text | Varchar(_), Text | Varchar(None))
+        )
 }

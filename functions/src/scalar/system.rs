@@ -8,7 +8,7 @@ use super::kernel::functions;
 use super::timestamp::{age, age_in_zone};
 use super::{Tables, invalid_parameter};
 use crate::Environment;
-use crate::value::{Date, Text, Time, Timestamp, TimestampTz};
+use crate::value::{Date, Text, Time, Timestamp, TimestampTz, Void};
 
 const VERSION: &str = concat!("PostgreSQL 18.0 (Frazil ", env!("CARGO_PKG_VERSION"), ")");
 
@@ -32,6 +32,8 @@ pub(super) static TABLES: Tables = &[functions! {
     "random"(min: i64, max: i64) -> Result<i64> [Volatile] = random_between(min, max);
 
     "version"() -> Text [Stable] = VERSION;
+    // Pools call this on every connection they take back. No advisory lock can have been taken.
+    "pg_advisory_unlock_all"() -> Void [Volatile] = "";
 }];
 
 fn today(env: &Environment) -> Result<i32> {

@@ -17,9 +17,9 @@ static FUNCTIONS: Words = words!(
     "acosd approx_count_distinct approx_percentile area asind atan2d atand broadcast convert cosd
     cotd current_query current_time erf erfc factorial family file_scan gamma hashtext
     hashtextextended hop host iceberg_scan is_normalized isempty lgamma lower_inc masklen netmask
-    network normalize parse_ident phraseto_tsquery plainto_tsquery proctime random_normal set_bit
-    setseed setweight sind system_user tand timeofday unicode_assigned unicode_version unistr
-    upper_inc websearch_to_tsquery"
+    network normalize phraseto_tsquery plainto_tsquery proctime random_normal set_bit setseed
+    setweight sind system_user tand timeofday unicode_assigned unicode_version unistr upper_inc
+    websearch_to_tsquery"
 );
 
 const FUNCTION_FAMILIES: &[&str] = &[

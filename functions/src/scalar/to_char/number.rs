@@ -176,11 +176,11 @@ impl Layout {
 
     /// What each place shows: `None` is a blank before the number. The end may be left off.
     fn places(&self, digits: &str) -> Vec<Option<char>> {
-        let (whole, mut fraction) = digits.split_once('.').unwrap_or((digits, ""));
+        let (mut whole, mut fraction) = digits.split_once('.').unwrap_or((digits, ""));
         let first_zero = self.zeros.map(|(first, _)| first).filter(|first| *first < self.whole);
         let overflow = ["#".repeat(self.whole), "#".repeat(self.fraction)];
-        let mut whole = if whole == "0" && self.whole == 0 { "" } else { whole };
-        if whole.len() > self.whole {
+        let is_too_large = whole.len() > self.whole;
+        if is_too_large {
             (whole, fraction) = (&overflow[0], &overflow[1]);
         }
         if self.is_filled {
@@ -193,7 +193,7 @@ impl Layout {
         }
         let padding = (0..self.whole - whole.len())
             .map(|place| first_zero.is_some_and(|first| first <= place).then_some('0'));
-        let has_point = self.has_point && (self.is_filled || !fraction.is_empty());
+        let has_point = self.has_point && (self.is_filled || is_too_large || !fraction.is_empty());
         let shown = whole.chars().chain(has_point.then_some('.')).chain(fraction.chars());
         padding.chain(shown.map(Some)).collect()
     }
@@ -292,7 +292,8 @@ impl Layout {
             scale: decimals.unwrap_or(0).min(1000) as i16,
         };
         let value = value.fit(precision)?;
-        self.shift.map_or(Ok(value.clone()), |_| value.div(&self.scale()?)).map(Some)
+        let Some(shift) = self.shift else { return Ok(Some(value)) };
+        value.mul(&Numeric::from(10_i64).power(&(-(shift as i64)).into())?).map(Some)
     }
 }
 

@@ -248,7 +248,7 @@ impl Reader<'_> {
             |word: &str| self.rest.get(..word.len()).is_some_and(|s| s.eq_ignore_ascii_case(word));
         let found = words.into_iter().zip(1..).filter(|(word, _)| is_next(word));
         let (word, number) = found.max_by_key(|(word, _)| word.len()).ok_or_else(|| {
-            let found = self.rest.split_whitespace().next().unwrap_or_default();
+            let found = self.rest.split(' ').next().unwrap_or_default();
             invalid(format!("invalid value \"{found}\" for \"{name}\"")).with_detail(
                 "The given value did not match any of the allowed values for this field.",
             )
