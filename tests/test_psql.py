@@ -89,7 +89,7 @@ def psql(server, script):
         stderr=subprocess.STDOUT,
         timeout=120,
     ).stdout
-    return re.sub(rf"\b({names['user']}|{names['dbname']})\b", "NAME", printed)
+    return re.sub(rf"(?<! )\b({names['user']}|{names['dbname']})\b", "NAME", printed)
 
 
 def test_commands_print_what_they_print_for_postgres(frazil, postgres):
