@@ -66,6 +66,10 @@ def run(sql, *values):
     return parse(sql) + bind(*values) + execute()
 
 
+def copy_data(data):
+    return message("d", data) + message("c")
+
+
 SYNC, FLUSH = message("S"), message("H")
 
 
@@ -300,6 +304,45 @@ SCRIPTS = {
         query("DROP TABLE u; CREATE TABLE u (a text)"),
         bind(statement="s") + execute() + SYNC,
     ],
+    "returning": [
+        parse("UPDATE t SET v = $1 WHERE k = 1 RETURNING *, $2::int") + describe("S") + SYNC,
+        bind(b"z", b"5", results=[1]) + describe("P") + execute() + SYNC,
+        parse("INSERT INTO t VALUES (4), (5), (6) RETURNING k") + bind() + execute(rows=1) + SYNC,
+        parse("DELETE FROM t WHERE k > 3 RETURNING 1") + bind() + execute(rows=2) * 2 + SYNC,
+        query("INSERT INTO t VALUES (1), (7) ON CONFLICT DO NOTHING RETURNING k; DELETE FROM t"),
+    ],
+    "tags of session statements": [
+        query("START TRANSACTION; SAVEPOINT a; ROLLBACK TO a; RELEASE a; COMMIT AND CHAIN"),
+        query("SET work_mem TO DEFAULT; RESET work_mem; DISCARD PLANS; DISCARD TEMP; ABORT"),
+        query("CLOSE ALL; UNLISTEN *; RESET ALL; DISCARD SEQUENCES"),
+        query("DISCARD ALL"),
+        run("DISCARD ALL") + SYNC,
+    ],
+    "cursors are portals": [
+        query(f"BEGIN; DECLARE c BINARY CURSOR FOR {KEYS}; FETCH c"),
+        describe("P", "c") + execute("c", 1) + SYNC,
+        parse("FETCH ALL c") + bind() + describe("P") + execute() + close("P", "c") + SYNC,
+        parse(KEYS) + bind(portal="p") + SYNC,
+        query("MOVE FORWARD 1 p; FETCH p"),
+        execute("p") + SYNC,
+        query("CLOSE p; FETCH c"),
+    ],
+    "PREPARE shares names with Parse": [
+        parse("SELECT $1::int + 1 AS n", "s") + SYNC,
+        query("EXECUTE s (1); PREPARE q AS DELETE FROM t WHERE k = $1; EXECUTE q (1)"),
+        describe("S", "q") + bind(b"2", statement="q") + execute() + SYNC,
+        parse("EXECUTE s (2)") + describe("S") + bind() + execute() + SYNC,
+        query("PREPARE s AS SELECT 1"),
+    ],
+    "copy": [
+        query("COPY t (k) FROM STDIN; SELECT count(*) FROM t") + copy_data(b"4\n5"),
+        run("COPY t (k) FROM STDIN") + SYNC + copy_data(b"6\n") + SYNC,
+        run("COPY t (k) FROM STDIN") + SYNC + copy_data(b"x\n") + SYNC,
+        run("COPY t (k) FROM STDIN") + copy_data(b"7\n") + run("SELECT nope") + SYNC,
+        query("COPY t (k) FROM STDIN") + message("d", b"8\n") + message("f", string("no more")),
+        parse(f"COPY ({KEYS}) TO STDOUT BINARY") + bind() + describe("P") + execute(rows=1) + SYNC,
+        query("COPY (SELECT * FROM t WHERE k < 4 ORDER BY k) TO STDOUT CSV HEADER"),
+    ],
     "stray copy messages": [message("d", b"x") + message("c") + message("f", b"\0") + query(KEYS)],
 }
 
@@ -415,6 +458,35 @@ def test_cancel_needs_the_right_key_and_a_running_statement(server, client, vers
     cancel(key)
     assert dict(client.exchange())["E"][1:3] == ("57014", "canceling statement due to user request")
     assert tags(client.exchange(query("SELECT 1"))) == "TDCZ"
+
+
+def test_an_idle_client_is_told_of_a_shutdown(frazil):
+    with closing(Client(frazil)) as client:
+        client.start()
+        assert frazil.stop() == 0
+        assert errors(client.exchange()) == [("FATAL", "57P01")]
+
+
+def test_lock_timeout_ends_the_wait_for_the_writers_turn(server, client):
+    client.start()
+    client.exchange(query(SETUP))
+    with closing(Client(server)) as other:
+        other.start()
+        other.exchange(query("SET lock_timeout = 50"))
+        client.send(query(f"DELETE FROM t WHERE k < ({ENDLESS})"))
+        while not (failures := errors(other.exchange(query("UPDATE t SET v = 'w'")))):
+            pass
+        assert failures == [("ERROR", "55P03")]
+
+
+def test_a_timeout_ends_the_wait_for_a_view_but_not_its_load(frazil):
+    frazil.execute("CREATE TABLE t AS SELECT g FROM generate_series(1, 1000) g")
+    view = "CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM t a, t b WHERE a.g < b.g"
+    with closing(Client(frazil)) as client:
+        client.start()
+        client.exchange(query(f"BEGIN; {view}; SET LOCAL statement_timeout = 1"))
+        assert errors(client.exchange(query("COMMIT"))) == [("ERROR", "57014")]
+    assert frazil.rows("SELECT matviewname FROM pg_matviews") == [("v",)]
 
 
 def test_what_is_unsupported_leaves_the_connection_usable(client):

@@ -174,8 +174,13 @@ impl Session {
     ) -> Result<()> {
         let mut cursor = self.query(plan, parameters).await?;
         cursor.format = if options.is_binary { Format::Binary } else { Format::Text };
-        let formats = Formats(vec![cursor.format]);
-        self.portals.open(&options.name, Progress::Open(cursor), formats, options.is_held)
+
+        self.portals.open(
+            &options.name,
+            Progress::Open(cursor),
+            Formats::default(),
+            options.is_held,
+        )
     }
 
     /// Runs `FETCH`: passes the rows that are to be skipped, and gives the others.

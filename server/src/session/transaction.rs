@@ -39,6 +39,8 @@ pub(super) struct Block {
     pub savepoints: Vec<NamedSavepoint>,
     /// Marks the portals that earlier blocks have left.
     portals: u64,
+    /// Its mode when it failed, which the rollback of its settings has lost.
+    was_read_only: bool,
 }
 
 impl Session {
@@ -61,6 +63,7 @@ impl Session {
         }
         self.block.status = Status::Failed;
         if self.undo_to_last_savepoint().is_none() {
+            self.block.was_read_only |= self.settings.current().read_only;
             self.block.transaction = None;
             self.settings.roll_back();
         }
@@ -103,7 +106,7 @@ impl Session {
             self.require_block(if commits { "COMMIT AND CHAIN" } else { "ROLLBACK AND CHAIN" })?;
         }
         self.warn_if_implicit();
-        let read_only = self.settings.current().read_only;
+        let read_only = self.settings.current().read_only || self.block.was_read_only;
         let tag = if commits && self.block.status != Status::Failed {
             self.commit_block().await?;
             "COMMIT"

@@ -36,6 +36,17 @@ impl Suspect<'_> {
             && self.fields.values().zip(self.columns).all(|(field, column)| names(field, column))
     }
 
+    /// Whether a space follows every delimiter, and some of them would become part of a string.
+    pub fn is_padded(&self) -> bool {
+        self.fields.values().skip(1).all(|field| field.starts_with(b" "))
+            && self
+                .columns
+                .iter()
+                .take(self.fields.len())
+                .skip(1)
+                .any(|column| column.ty.category() == 'S')
+    }
+
     /// What is wrong with the line as a whole, if anything is.
     pub fn hint(&self) -> Option<String> {
         let (given, expected) = (self.fields.len(), self.columns.len());
@@ -125,14 +136,19 @@ pub fn for_value(text: &str, column: &Column, format: &LineFormat) -> Option<Str
     if trimmed.is_empty() || NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(trimmed)) {
         return Some(format!("If that stands for a missing value, use NULL '{text}'."));
     }
-    let is_plain = |c: char| c.is_ascii_digit() || matches!(c, '.' | '-' | '+');
+    let is_integer = matches!(column.ty, SqlType::Int2 | SqlType::Int4 | SqlType::Int8);
     let has_digits = trimmed.contains(|c: char| c.is_ascii_digit());
     let hint = match (column.ty.category(), day_and_month(trimmed)) {
-        ('N', _) if has_digits && trimmed.contains(',') => {
+        ('N', _) if !has_digits => "If the line is a total or a note, and not a row, remove it.",
+        ('N', _) if is_integer && trimmed.parse::<f64>().is_ok() && trimmed.contains('.') => {
+            "The column takes whole numbers, written with no decimal point."
+        }
+        ('N', _) if trimmed.contains(',') => {
             "Write numbers with a decimal point: no decimal comma, and no mark between thousands."
         }
-        ('N', _) if has_digits && !trimmed.chars().all(is_plain) => {
-            "Write only the number: no currency, unit or percent sign, and no mark between thousands."
+        ('N', _) if trimmed.parse::<f64>().is_err() => {
+            "Write only the number, in plain digits with any minus sign in front: no currency, \
+             unit or percent sign, and no mark between thousands."
         }
         ('D', Some((13.., _))) => "The date has its day first. Write dates as YYYY-MM-DD.",
         ('D', _) => "Write dates as YYYY-MM-DD, and times as HH:MM:SS.",

@@ -44,6 +44,7 @@ enum Reader {
 struct Destination {
     table: String,
     columns: Vec<Column>,
+    has_default: Vec<bool>,
 }
 
 impl Destination {
@@ -66,7 +67,10 @@ impl CopyIn {
         let CopyFrom { table, positions, format } = &*target;
         let columns: Vec<_> = positions.iter().map(|&at| table.columns[at].clone()).collect();
         let rows = Chunks::new(&columns);
-        let into = Destination { table: table.name.clone(), columns };
+        let has_default =
+            |at| table.as_table().is_some_and(|table| table.defaults.contains_key(at));
+        let has_default = positions.iter().map(has_default).collect();
+        let into = Destination { table: table.name.clone(), columns, has_default };
         let reader = match format {
             CopyFormat::Binary => Reader::Binary(BinaryReader::new(into)),
             CopyFormat::Lines(format) => {

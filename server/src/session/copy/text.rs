@@ -94,6 +94,10 @@ impl TextReader {
             return Ok(());
         }
         let split = self.fields.split(line, &self.format);
+        if is_first && self.suspect(line).is_padded() {
+            let kept = "has a space after each delimiter; such spaces are kept in text values";
+            notices.push(Notice(format!("{} {kept}", self.place())));
+        }
         match self.format.header {
             Header::Present if is_first => {
                 return self.check_order().map_err(|error| self.at_line(error, line));
@@ -135,6 +139,11 @@ impl TextReader {
                 false => forced.null && value == format.null.as_bytes(),
             };
             if is_null || format.default.as_ref().is_some_and(|mark| mark.as_bytes() == written) {
+                if !is_null && !self.into.has_default[at] {
+                    let error = bad_format("unexpected default marker in COPY data")
+                        .with_detail(format!("Column \"{}\" has no default value.", column.name));
+                    return Err(self.at_line(error, line));
+                }
                 self.row.push(is_null.then_some(Datum::Null));
                 continue;
             }
