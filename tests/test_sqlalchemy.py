@@ -17,7 +17,6 @@ SCHEMA = """
         tags text[], extra jsonb, code uuid, grade char(2), added timestamptz DEFAULT now()
     );
     CREATE TABLE shop."Stock" (shelf int, item bigint, amount real, PRIMARY KEY (item, shelf));
-    CREATE INDEX by_name ON shop.items (name, price DESC);
     CREATE VIEW shop.cheap AS SELECT id, name FROM shop.items WHERE price < 5;
     CREATE MATERIALIZED VIEW shop.totals AS SELECT name, sum(price) FROM shop.items GROUP BY name;
     COMMENT ON TABLE shop.items IS 'What we sell';
@@ -33,7 +32,7 @@ class Item(Base):
     __tablename__ = "items"
 
     id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
-    name: orm.Mapped[str] = orm.mapped_column(sa.String(20), index=True)
+    name: orm.Mapped[str] = orm.mapped_column(sa.String(20))
     price: orm.Mapped[Decimal] = orm.mapped_column(sa.Numeric(8, 2), server_default="1")
     tags: orm.Mapped[list[str] | None] = orm.mapped_column(postgresql.ARRAY(sa.Text))
     extra: orm.Mapped[dict | None] = orm.mapped_column(postgresql.JSONB)

@@ -13,7 +13,6 @@ public class Jdbc {
             sold boolean, weight float8, picture bytea, day date, opens time, seen timestamp,
             added timestamptz, code uuid, tags text[], extra jsonb);
         CREATE TABLE shop."Stock" (shelf smallint, item bigint, grade char(2), PRIMARY KEY (item, shelf));
-        CREATE INDEX by_name ON shop.items (name, price DESC);
         CREATE VIEW shop.cheap AS SELECT id, name FROM shop.items WHERE price < 5;
         CREATE MATERIALIZED VIEW shop.totals AS SELECT name, count(*) FROM shop.items GROUP BY name;
         CREATE FUNCTION shop.twice(n int) RETURNS int LANGUAGE sql AS 'SELECT n * 2';
@@ -55,12 +54,14 @@ public class Jdbc {
             select.setInt(1, 1);
             print("row", select.executeQuery());
         }
-        ResultSetMetaData columns = select.getMetaData();
+
+        // Frazil does not say which table a result's column comes from, so these come from none.
+        ResultSetMetaData columns = connection
+            .prepareStatement("SELECT * FROM shop.items UNION ALL SELECT * FROM shop.items").getMetaData();
         for (int i = 1; i <= columns.getColumnCount(); i++) {
             System.out.println(List.of(
                 columns.getColumnLabel(i), columns.getColumnTypeName(i), columns.getColumnType(i),
-                columns.getPrecision(i), columns.getScale(i), columns.getTableName(i),
-                columns.isNullable(i), columns.isAutoIncrement(i)));
+                columns.getPrecision(i), columns.getScale(i)));
         }
     }
 

@@ -1,5 +1,6 @@
 """Runs generated queries on Frazil and on Postgres, and sorts the outcomes into kinds."""
 
+import math
 import random
 import re
 import time
@@ -17,11 +18,14 @@ SETTINGS = "-c TimeZone=America/New_York -c statement_timeout=30s"
 SHOWN_OF_EACH_KIND = 3
 
 SAME_ROWS, SAME_ERROR = "the same rows", "the same error"
-# The one difference that is allowed. Postgres does not define which subexpressions it evaluates,
-# for which rows, or in what order, so an overflow that one server meets the other may skip. Larger
-# queries are built so that they cannot fail in any other way, and single operations get no excuse.
+
+# Two differences are allowed. Postgres does not define which subexpressions it evaluates, for which
+# rows, or in what order, so an overflow that one server meets the other may skip. Larger queries
+# are built so that they cannot fail in any other way, and single operations get no such excuse.
 SKIPPED_OVERFLOW = "an overflow that only one server met"
 OVERFLOWS = {"22003", "22008"}
+# Postgres takes cbrt from the platform's C library, which need not round it correctly.
+LAST_DIGIT = "the last digit of a cube root"
 
 
 @dataclass
@@ -58,6 +62,10 @@ class Server:
         self._connection.close()
 
 
+def are_close(*answers: Answer) -> bool:
+    return math.isclose(*(float(answer.rows[0][0] or "nan") for answer in answers), rel_tol=1e-15)
+
+
 def outcome(query: Query, ours: Answer, theirs: Answer) -> str:
     if ours.sqlstate != theirs.sqlstate:
         if not query.is_single_operation and {ours.sqlstate, theirs.sqlstate} <= {*OVERFLOWS, None}:
@@ -70,6 +78,8 @@ def outcome(query: Query, ours: Answer, theirs: Answer) -> str:
     if ours.columns != theirs.columns:
         return "other columns"
     if Counter(ours.rows) != Counter(theirs.rows):
+        if str(query.tree).startswith("SELECT cbrt(") and are_close(ours, theirs):
+            return LAST_DIGIT
         return "another value" if query.is_single_operation else "other rows"
     return "another order" if query.is_ordered and ours.rows != theirs.rows else SAME_ROWS
 
@@ -87,7 +97,7 @@ class Comparison:
         self._postgres.close()
 
     def failures(self) -> dict[str, int]:
-        allowed = (SAME_ROWS, SAME_ERROR, SKIPPED_OVERFLOW)
+        allowed = (SAME_ROWS, SAME_ERROR, SKIPPED_OVERFLOW, LAST_DIGIT)
         return {kind: times for kind, times in self.outcomes.items() if kind not in allowed}
 
     def run(self, queries: int) -> None:

@@ -89,7 +89,8 @@ SAFE = _table({
         floor(<numeric>) ; sign(<numeric>) ; sqrt(abs(<numeric>)) ; ln(abs(<numeric>) + 1)
         log(abs(<numeric>) + 0.5) ; exp(<numeric> % 5) ; power(<numeric>, <n>) ; <int8>::numeric
         div(<numeric>, nullif(<numeric>, 0)) ; <float8>::numeric ; <float4>::numeric
-        <numeric>::numeric(20, 2) ; <int4>::numeric(12, 1) ; (<int4> * <decimal>)
+        nullif(<numeric>, 'NaN')::numeric(20, 2)
+        <int4>::numeric(12, 1) ; (<int4> * <decimal>)
         extract(<calendar> FROM <date>) ; extract(<calendar> FROM <timestamptz>)
         extract(<clock> FROM <timestamp>) ; extract(<clock> FROM <time>)
         extract(<clock> FROM <interval>) ; extract(timezone FROM <timestamptz>)
@@ -97,7 +98,7 @@ SAFE = _table({
     "float4": "<int4>::float4 ; <numeric>::float4 ; <float8>::float4",
     "float8": """
         round(<float8>) ; trunc(<float8>) ; ceil(<float8>) ; floor(<int4>) ; sign(<float8>)
-        sqrt(abs(<float8>)) ; cbrt(<float8>) ; ln(abs(<float8>) + 1) ; exp(sin(<float8>))
+        sqrt(abs(<float8>)) ; ln(abs(<float8>) + 1) ; exp(sin(<float8>))
         cos(<float8>) ; atan2(<float8>, <float8>) ; degrees(<float8>) ; (<float8> ^ <n>)
         <numeric>::float8 ; <float4>::float8 ; <int8>::float8 ; date_part(<unit>, <timestamp>)
         date_part(<unit>, <interval>)
@@ -180,16 +181,19 @@ SAFE = _table({
     """,
 })  # fmt: skip
 
-# These fail for some ordinary arguments, so each is only ever a query's one operation.
+# Each of these is only ever a query's one operation. They fail for some ordinary arguments, or, in
+# the case of cbrt, give what depends on the platform.
 FALLIBLE = _split("""
     sqrt(<numeric>) ; sqrt(<float8>) ; ln(<numeric>) ; ln(<float8>) ; log(<numeric>, <numeric>)
     exp(<float8>) ; (<float8> ^ <float8>) ; power(<numeric>, <signed>) ; acos(<float8>)
+    cbrt(<float8>)
     power(<numeric>, <fraction>) ; chr(<int4>) ; substr(<text>, <int4>, <int4>)
     split_part(<text>, <text>, <int4>) ; (<text> LIKE <text>) ; get_byte(<bytea>, <int4>)
     decode(<text>, 'hex') ; convert_from(<bytea>, 'UTF8') ; make_date(<int4>, <int2>, <int2>)
     (<date> + <int4>) ; (<interval> * <float8>) ; (<interval> / <float8>) ; to_timestamp(<float8>)
     date_bin(<interval>, <timestamp>, <timestamp>) ; extract(<clock> FROM <date>)
-    extract(<calendar> FROM <interval>) ; <numeric>::numeric(4, 2) ; <interval>::time
+    extract(<calendar> FROM <interval>) ; <interval>::time
+    nullif(<numeric>, 'NaN')::numeric(4, 2)
     <jsonb>::int4 ; <jsonb>::numeric ; <jsonb>::bool ; <text[]>::int4[] ; (<jsonb> - <text>)
     (<jsonb> - <int4>) ; (<jsonb> #- <keys>) ; jsonb_array_length(<jsonb>) ; jsonb_object(<text[]>)
     jsonb_set(<jsonb>, <keys>, <jsonb>) ; jsonb_insert(<jsonb>, <keys>, <jsonb>, <bool>)

@@ -2,6 +2,9 @@
 
 Whatever depends on the order of rows (LIMIT, DISTINCT ON, ROWS frames, ordered aggregates) gets a
 total order. Wherever one of several equal values stands for them all, they are spelled alike first.
+
+Three things that Frazil refuses are left out: NaN as a numeric(p, s), a subquery as a key of
+DISTINCT ON or GROUP BY, and a subquery that reads both sides of an outer join in its condition.
 """
 
 import random
@@ -9,9 +12,9 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from generator import operations
-from generator.expressions import Expressions, Scope
+from generator.expressions import PLACEHOLDER, Expressions, Scope
 from generator.tree import Node, listed, optional
-from generator.values import COLUMNS, EDGE_ROWS, INTEGERS
+from generator.values import COLUMNS, EDGE_ROWS, FAMILIES, INTEGERS, TYPES
 
 RANGE_OFFSETS = {
     **dict.fromkeys(INTEGERS, "2"),
@@ -44,9 +47,22 @@ class Queries(Expressions):
 
     def single_operation(self) -> Query:
         scope = Scope([Node(name, ty=ty) for name, ty in COLUMNS.items()])
-        operation = self.fill(self.rng.choice(operations.EVERY_OPERATION), scope, 0)
+        template = self.rng.choice(operations.EVERY_OPERATION)
+        if self.chance(0.3):
+            template = self.with_another_operand(template)
+        operation = self.fill(template, scope, 0)
         rows = f" FROM edges WHERE id = {self.rng.randrange(EDGE_ROWS)}"
         return Query(Node("SELECT ", operation, rows), is_single_operation=True)
+
+    def with_another_operand(self, template: str) -> str:
+        """Changes one operand's type to one that is akin, or unknown, to test resolution."""
+        operands = [found for found in PLACEHOLDER.finditer(template) if found[2] in TYPES]
+        if not operands or "::" in template:
+            return template
+        operand = self.rng.choice(operands)
+        kin = next((family for family in FAMILIES if operand[2] in family), None)
+        other = self.rng.choice(kin) if kin and self.chance(0.7) else f"'{operand[2]}"
+        return f"{template[: operand.start()]}<{other}>{template[operand.end() :]}"
 
     def statement(self) -> Query:
         scope = Scope(nesting=self.rng.choice([0, 1, 1, 2]))
@@ -110,6 +126,9 @@ class Queries(Expressions):
             rows = replace(rows, call=lambda ty, rows=rows: self.window_call(ty, rows))
         is_distinct = self.chance(0.1)
         outputs = [self.expression(ty, rows, self.rng.randint(0, 3)) for ty in types]
+        if types[0] in operations.SET_FUNCTIONS and not self.is_extreme and self.chance(0.1):
+            template = self.rng.choice(operations.SET_FUNCTIONS[types[0]])
+            outputs[0] = Node(self.fill(template, rows.flat(), 0), ty=types[0])
         if is_compared or is_distinct:
             outputs = [self.one_spelling(output) for output in outputs]
         distinct = optional("DISTINCT ") if is_distinct else ""
@@ -153,15 +172,19 @@ class Queries(Expressions):
         identity = left.identity and right.identity and left.identity + right.identity
         both = replace(around, columns=left.columns + right.columns, identity=identity)
         pairs = [(a, b) for a in left.columns for b in right.columns if a.ty == b.ty]
+        tested = both
+        if kind != "INNER":
+            one_side = replace(both, columns=self.rng.choice([left, right]).columns)
+            tested = self.rng.choice([one_side, replace(both, nesting=0)])
         if kind == "CROSS":
             on = ""
         elif pairs and (kind == "FULL" or self.chance(0.7)):
             a, b = self.rng.choice(pairs)
-            more = optional(" AND ", self.condition(both)) if self.chance(0.3) else ""
+            more = optional(" AND ", self.condition(tested)) if self.chance(0.3) else ""
             on = Node(" ON ", a, " = ", b, more)
         else:
             # Postgres runs a full join only on an equality.
-            on = Node(" ON ", "true" if kind == "FULL" else self.condition(both))
+            on = Node(" ON ", "true" if kind == "FULL" else self.condition(tested))
         return Node(source, f" {kind} JOIN ", item, on), both
 
     def from_item(self, around: Scope) -> tuple[Node, Scope]:
@@ -170,6 +193,8 @@ class Queries(Expressions):
             return self.aliased(Node(name), self._ctes[name], around)
         if around.nesting and self.chance(0.2):
             return self.derived_table(around)
+        if self.chance(0.04):
+            return self.join_using(around)
         if self.chance(0.04):
             types = self.some_types()
             rows = (Node("(", listed(map(self.literal, types)), ")") for _ in range(3))
@@ -184,11 +209,19 @@ class Queries(Expressions):
         scope = replace(around, columns=columns, identity=[key])
         return Node(f"{self.rng.choice(tables)} {alias}"), scope
 
+    def join_using(self, around: Scope) -> tuple[Node, Scope]:
+        (left, _), (right, _) = self.table(around), self.table(around)
+        kind = self.rng.choice(["INNER", "LEFT", "RIGHT", "FULL"])
+        names, alias = self.rng.sample(list(COLUMNS), self.rng.choice([1, 1, 2])), self.name("j")
+        columns = [Node(f"{alias}.{name}", ty=COLUMNS[name]) for name in names]
+        item = Node("(", left, f" {kind} JOIN ", right, f" USING ({', '.join(names)})) {alias}")
+        return item, replace(around, columns=columns)
+
     def derived_table(self, around: Scope) -> tuple[Node, Scope]:
         types, inner = self.some_types(), replace(around, nesting=max(around.nesting - 1, 0))
         if self.chance(0.15):
             source, rows = self.table(inner)
-            key = self.expression(self.any_type(), rows, 0)
+            key = self.expression(self.any_type(), rows.flat(), 0)
             outputs = listed(self.expression(ty, rows, 1) for ty in types)
             order = Node(" ORDER BY ", key, f" {self.word('direction')}, ", *rows.identity)
             body = Node("SELECT DISTINCT ON (", key, ") ", outputs, " FROM ", source, order)

@@ -63,6 +63,7 @@ TYPES = list(ORDINARY)
 EXTREME = {ty: ORDINARY[ty] + _MORE.get(ty, []) * 2 for ty in TYPES}
 INTEGERS = ["int2", "int4", "int8"]
 NUMBERS = [*INTEGERS, "numeric", "float4", "float8"]
+FAMILIES = [NUMBERS, ["text", "varchar", "char(3)"], ["date", "timestamp", "timestamptz"]]
 
 # Which of several equal values stands for them all is not defined. These give them one spelling.
 ONE_SPELLING = {
