@@ -23,15 +23,86 @@ def test_a_prepared_plan_follows_its_parameters(frazil):
             rows(page, -1, 0)
 
 
-def test_sorts_and_groups_spill_and_a_join_is_refused(new_frazil):
+def test_sorts_and_groups_spill(new_frazil):
     # Queries get 32 MiB of this, and the rows take 40 MB.
     frazil = new_frazil("--memory-limit", "128MiB")
     assert frazil.rows(f"SELECT i FROM {WIDE_ROWS} ORDER BY s OFFSET 99998") == [(99998,), (99999,)]
     groups = f"SELECT sum(i) AS total, i / 1.0 AS n FROM {WIDE_ROWS} GROUP BY s, i / 1.0"
     assert frazil.value(f"SELECT count(*) FROM ({groups}) g WHERE total = n") == 100000
-    with pytest.raises(psycopg.errors.OutOfMemory):
-        frazil.rows(f"SELECT n FROM generate_series(1, 9) n JOIN {WIDE_ROWS} ON n::text = s")
+    folded = f"SELECT string_agg(s, '' ORDER BY i) AS s FROM {WIDE_ROWS} GROUP BY i / 2"
+    assert frazil.value(f"SELECT count(*) FROM ({folded}) g WHERE length(s) > 800") == 49999
+
+
+def test_joins_spill(new_frazil):
+    frazil = new_frazil("--memory-limit", "128MiB")
+    left = "(SELECT n, repeat('x', 400) || n AS t FROM generate_series(99001, 102000) n) l"
+    counts = {
+        "JOIN": (1000, 1000, 1000),
+        "LEFT JOIN": (3000, 3000, 1000),
+        "RIGHT JOIN": (100000, 1000, 100000),
+        "FULL JOIN": (102000, 3000, 100000),
+    }
+    for join, expected in counts.items():
+        query = f"SELECT count(*), count(n), count(i) FROM {left} {join} {WIDE_ROWS} ON t = s"
+        assert frazil.rows(query) == [expected], join
+    unmatched = f"SELECT count(*) FROM {left} WHERE t NOT IN (SELECT s FROM {WIDE_ROWS})"
+    assert frazil.value(unmatched) == 2000
+
+
+def test_what_cannot_spill_is_refused(new_frazil):
+    frazil = new_frazil("--memory-limit", "128MiB")
+    for query in [
+        f"SELECT max(s) FROM generate_series(1, 9) n JOIN {WIDE_ROWS} ON n = sign(i)::int",
+        f"SELECT max(s) OVER () FROM {WIDE_ROWS}",
+        f"WITH RECURSIVE r AS (SELECT s FROM {WIDE_ROWS} UNION SELECT s FROM r) TABLE r",
+    ]:
+        with pytest.raises(psycopg.errors.OutOfMemory):
+            frazil.rows(query)
     assert frazil.value("SELECT count(DISTINCT i) FROM generate_series(1, 9) i") == 9
+
+
+def test_wide_frames_take_linear_time(frazil):
+    frame = "(ORDER BY i ROWS BETWEEN 25000 PRECEDING AND 25000 FOLLOWING)"
+    rows = f"SELECT sum(i) OVER w s, min(i) OVER w m FROM generate_series(1, 100000) i WINDOW w AS {frame}"
+    assert frazil.rows(f"SELECT max(s), max(m) FROM ({rows}) r") == [(sum(range(50000, 100001)), 75000)]
+
+
+def test_a_recursion_that_would_not_end_can_be_cancelled(frazil):
+    endless = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n FROM r) SELECT count(*) FROM r"
+    with frazil.connect() as connection:
+        connection.execute("SET statement_timeout = 500")
+        with pytest.raises(psycopg.errors.QueryCanceled):
+            connection.execute(endless)
+
+
+@pytest.mark.parametrize(
+    ("query", "construct"),
+    [
+        ("SELECT a, rank() OVER (ORDER BY a) FROM t", "a window function"),
+        ("SELECT generate_series(1, a) FROM t", "generate_series"),
+        ("SELECT n FROM t, unnest(ARRAY[a]) n", "unnest"),
+        ("SELECT array_agg(a) FROM t", "the aggregate array_agg"),
+        ("SELECT a FROM t ORDER BY a FETCH FIRST ROW WITH TIES", "WITH TIES"),
+        ("WITH RECURSIVE r AS (TABLE t UNION SELECT a FROM r) TABLE r", "WITH RECURSIVE"),
+    ],
+)
+def test_a_view_names_what_it_cannot_keep_current(frazil, query, construct):
+    frazil.execute("CREATE TABLE t (a int)")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match=construct):
+        frazil.execute(f"CREATE MATERIALIZED VIEW v AS {query}")
+
+
+def test_a_view_keeps_grouping_sets_current(frazil):
+    query = "SELECT a, grouping(a) AS g, count(*), sum(b) FROM t GROUP BY ROLLUP (a)"
+    frazil.execute("CREATE TABLE t (a int, b int)")
+    frazil.execute(f"CREATE MATERIALIZED VIEW v AS {query}")
+    for change, expected in [
+        ("INSERT INTO t VALUES (1, 5), (1, 6), (NULL, 7)", [(1, 0, 2, 11), (None, 0, 1, 7), (None, 1, 3, 18)]),
+        ("DELETE FROM t", [(None, 1, 0, None)]),
+    ]:
+        frazil.execute(change)
+        frazil.execute("FLUSH")
+        assert frazil.rows("SELECT * FROM v ORDER BY g, a") == expected
 
 
 @pytest.mark.parametrize("condition", ["a + b < 0", "sign(a) = sign(b) AND a + b < 0", "true"])

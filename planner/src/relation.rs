@@ -5,11 +5,14 @@
 //! [`Relation::Join`] whose right side may use columns of the left, and decorrelation then removes
 //! those uses.
 
+mod window;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use frazil_functions::{AggregateFunction, ExprKind};
+use frazil_functions::{AggregateFunction, ExprKind, SetFunction};
 use frazil_types::{Datum, Result, SqlType};
+pub use window::{Bound, Exclusion, Frame, Offset, WindowCall, WindowFunction};
 
 use crate::catalog::Object;
 
@@ -62,20 +65,12 @@ pub enum Relation {
         fields: Vec<Field>,
         rows: Vec<Vec<Scalar>>,
     },
-    /// `generate_series(start, stop, step)` over integers, numerics or timestamps.
-    Series {
-        field: Field,
-        start: Scalar,
-        stop: Scalar,
-        step: Scalar,
-    },
-    /// Each input row beside each value of its own series. Only decorrelation makes one.
-    LateralSeries {
+    /// Each input row beside each row that the calls give for it. They advance together, and one that
+    /// ends early gives NULLs. The rows are numbered from 1 for each input row, in `ordinality`.
+    Expand {
         input: Box<Relation>,
-        field: Field,
-        start: Scalar,
-        stop: Scalar,
-        step: Scalar,
+        calls: Vec<SetCall>,
+        ordinality: Option<ColumnId>,
     },
     /// The input's columns, then new ones, each computed from the input's alone.
     Map {
@@ -110,20 +105,48 @@ pub enum Relation {
         inputs: Vec<Relation>,
     },
     /// The rows in `order`, from `offset`, and at most `limit` of them (`bigint`; NULL for no bound).
-    /// The order holds through `Map` and `Project` above it.
+    /// The order holds through `Map`, `Project` and `Expand` above it, and into an aggregate.
     Order {
         input: Box<Relation>,
         order: Vec<SortKey>,
         offset: Option<Scalar>,
         limit: Option<Scalar>,
     },
-    /// The input's columns, then the row's number, from 1, in its partition.
-    RowNumber {
+    /// The input's columns, then one for each call. The rows come out sorted.
+    Window {
         input: Box<Relation>,
         partition: Vec<ColumnId>,
         order: Vec<SortKey>,
-        number: ColumnId,
+        calls: Vec<(Field, WindowCall<ColumnId>)>,
+        /// What the user wrote, for messages.
+        construct: &'static str,
     },
+    /// The rows of `base`, then those of `step` round after round, until a round gives none. Both
+    /// give the types of `fields`, in order. With `distinct`, a row seen before is dropped.
+    Recursive {
+        id: RecursionId,
+        fields: Vec<Field>,
+        base: Box<Relation>,
+        step: Box<Relation>,
+        distinct: bool,
+    },
+    /// Inside a `step`, the rows of the round before.
+    WorkingTable {
+        id: RecursionId,
+        fields: Vec<Field>,
+    },
+}
+
+/// Ties a working table to the nearest recursion above it that has the same id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RecursionId(pub u32);
+
+#[derive(Clone, Debug)]
+pub struct SetCall {
+    /// With none, the arguments themselves are the one row.
+    pub function: Option<SetFunction>,
+    pub args: Vec<Scalar>,
+    pub outputs: Vec<Field>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -151,6 +174,8 @@ pub struct AggregateCall {
     pub distinct: bool,
     /// A boolean column: only rows where it is true count.
     pub filter: Option<ColumnId>,
+    /// For a holistic function. Rows that tie are taken in the input's order.
+    pub order: Vec<SortKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -158,6 +183,12 @@ pub struct SortKey {
     pub column: ColumnId,
     pub descending: bool,
     pub nulls_first: bool,
+}
+
+impl SortKey {
+    pub fn ascending(column: ColumnId) -> Self {
+        Self { column, descending: false, nulls_first: false }
+    }
 }
 
 impl JoinKind {
@@ -211,6 +242,28 @@ impl Relation {
     pub fn join(self, kind: JoinKind, right: Self, on: Scalar) -> Self {
         Self::Join { kind, left: Box::new(self), right: Box::new(right), on }
     }
+
+    /// Adds each row's `number` in its partition, from 1.
+    #[must_use]
+    pub fn numbered(
+        self,
+        partition: Vec<ColumnId>,
+        order: Vec<SortKey>,
+        number: Field,
+        construct: &'static str,
+    ) -> Self {
+        let calls = vec![(number, WindowCall::new(WindowFunction::RowNumber, Vec::new()))];
+        Self::Window { input: Box::new(self), partition, order, calls, construct }
+    }
+
+    #[must_use]
+    pub fn sorted(self, order: Vec<SortKey>) -> Self {
+        if order.is_empty() {
+            self
+        } else {
+            Self::Order { input: Box::new(self), order, offset: None, limit: None }
+        }
+    }
 }
 
 /// The `inputs` and `scalars` of a node, for either kind of borrow.
@@ -218,14 +271,15 @@ macro_rules! parts {
     ($inputs:ident, $scalars:ident, $iter:ident, $($mutable:tt)?) => {
         pub fn $inputs(&$($mutable)? self) -> Vec<&$($mutable)? Self> {
             match self {
-                Self::Scan { .. } | Self::Values { .. } | Self::Series { .. } => Vec::new(),
-                Self::LateralSeries { input, .. }
+                Self::Scan { .. } | Self::Values { .. } | Self::WorkingTable { .. } => Vec::new(),
+                Self::Expand { input, .. }
                 | Self::Map { input, .. }
                 | Self::Project { input, .. }
                 | Self::Filter { input, .. }
                 | Self::Aggregate { input, .. }
                 | Self::Order { input, .. }
-                | Self::RowNumber { input, .. } => vec![input],
+                | Self::Window { input, .. } => vec![input],
+                Self::Recursive { base, step, .. } => vec![base, step],
                 Self::Join { left, right, .. } => vec![left, right],
                 Self::Union { inputs, .. } => inputs.$iter().collect(),
             }
@@ -235,8 +289,7 @@ macro_rules! parts {
         pub fn $scalars(&$($mutable)? self) -> Vec<&$($mutable)? Scalar> {
             match self {
                 Self::Values { rows, .. } => rows.$iter().flatten().collect(),
-                Self::Series { start, stop, step, .. }
-                | Self::LateralSeries { start, stop, step, .. } => vec![start, stop, step],
+                Self::Expand { calls, .. } => calls.$iter().flat_map(|c| c.args.$iter()).collect(),
                 Self::Map { columns, .. } => columns.$iter().map(|(_, scalar)| scalar).collect(),
                 Self::Filter { predicate, .. } => vec![predicate],
                 Self::Join { on, .. } => vec![on],
@@ -245,7 +298,9 @@ macro_rules! parts {
                 | Self::Project { .. }
                 | Self::Aggregate { .. }
                 | Self::Union { .. }
-                | Self::RowNumber { .. } => Vec::new(),
+                | Self::Window { .. }
+                | Self::Recursive { .. }
+                | Self::WorkingTable { .. } => Vec::new(),
             }
         }
     };
@@ -259,11 +314,19 @@ impl Relation {
     pub fn fields(&self) -> Vec<Field> {
         let (mut fields, added) = match self {
             Self::Scan { columns, .. } => return columns.iter().map(|c| c.0.clone()).collect(),
-            Self::Values { fields, .. } | Self::Union { fields, .. } => return fields.clone(),
-            Self::Series { field, .. } => return vec![field.clone()],
+            Self::Values { fields, .. }
+            | Self::Union { fields, .. }
+            | Self::Recursive { fields, .. }
+            | Self::WorkingTable { fields, .. } => return fields.clone(),
             Self::Filter { input, .. } | Self::Order { input, .. } => return input.fields(),
             Self::Project { input, columns } => return input.fields_named(columns),
-            Self::LateralSeries { input, field, .. } => (input.fields(), vec![field.clone()]),
+            Self::Expand { input, calls, ordinality } => {
+                let number = ordinality.map(|id| Field { id, ty: SqlType::Int8 });
+                (
+                    input.fields(),
+                    calls.iter().flat_map(|c| c.outputs.clone()).chain(number).collect(),
+                )
+            }
             Self::Map { input, columns } => {
                 let added = columns.iter().map(|(id, e)| Field { id: *id, ty: e.ty.clone() });
                 (input.fields(), added.collect())
@@ -276,8 +339,8 @@ impl Relation {
             Self::Aggregate { input, group, calls } => {
                 (input.fields_named(group), calls.iter().map(|call| call.output.clone()).collect())
             }
-            Self::RowNumber { input, number, .. } => {
-                (input.fields(), vec![Field { id: *number, ty: SqlType::Int8 }])
+            Self::Window { input, calls, .. } => {
+                (input.fields(), calls.iter().map(|(output, _)| output.clone()).collect())
             }
         };
         fields.extend(added);

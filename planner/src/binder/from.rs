@@ -10,7 +10,7 @@ use sqlparser::ast::{TableFactor, TableFunctionArgs, TableWithJoins};
 
 use super::names::{Name, identifier, parts};
 use super::scope::{Named, Range, Scope, UNNAMED};
-use super::{Binder, foreign_syntax, refuse};
+use super::{Binder, foreign_syntax};
 use crate::catalog::Object;
 use crate::parser::Locate;
 use crate::relation::{Field, JoinKind, Relation, Scalar};
@@ -53,22 +53,21 @@ impl<'a> Binder<'a> {
                 sample: None,
                 index_hints,
             } if with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty() => {
-                refuse(&[(*with_ordinality, "WITH ORDINALITY")])?;
                 parts(name)?.first().map(|first| identifier(first)).transpose()?;
                 let name = Name::new(name)?;
                 let table = match args {
-                    None => self.named_relation(&name),
+                    None if !with_ordinality => self.named_relation(&name),
                     Some(TableFunctionArgs { args, settings: None }) => {
-                        self.table_function(&name, args, alias.as_ref())
+                        self.table_function(&name, args, alias.as_ref(), *with_ordinality)
                     }
-                    Some(_) => Err(foreign_syntax()),
+                    _ => Err(foreign_syntax()),
                 };
                 (table.near(name.span)?, alias)
             }
-            TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
-                refuse(&[(*with_ordinality, "WITH ORDINALITY")])?;
-                (self.table_function(&Name::new(name)?, args, alias.as_ref())?, alias)
-            }
+            TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => (
+                self.table_function(&Name::new(name)?, args, alias.as_ref(), *with_ordinality)?,
+                alias,
+            ),
             TableFactor::Derived { lateral, subquery, alias, sample: None } => {
                 let rows = match lateral {
                     true => self.query(subquery)?,
@@ -111,6 +110,7 @@ pub(super) fn scan(object: &Arc<Object>, fields: Vec<Field>) -> (Relation, Range
         name: object.name.clone(),
         schema: Some(object.schema.clone()),
         columns: columns.collect(),
+        is_scalar: false,
         primary_key: primary_key.map(|key| key.columns.iter().map(|at| fields[*at].id).collect()),
     };
     let columns = fields.into_iter().zip(0..).collect();

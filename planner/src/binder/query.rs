@@ -2,21 +2,25 @@
 //!
 //! A plan is a tree, so each use of a `WITH` query gets a plan of its own.
 
+mod recursive;
+
 use frazil_functions::Volatility;
 use frazil_types::{Error, Result, SqlState, SqlType};
 use sqlparser::ast::{
     self, Expr, Fetch, LimitClause, Offset, OrderBy, OrderByExpr, OrderByKind, SetExpr, With,
 };
 
+use self::recursive::SelfReference;
 use super::expr::start;
 use super::names::identifier;
-use super::rows::{Output, Rows};
+use super::operand::null;
+use super::rows::{Columns, Output, Rows};
 use super::scope::{Range, Scope};
 use super::select::Targets;
-use super::subquery::apply_steps;
+use super::subquery::{Step, apply_steps};
 use super::{Binder, budget, foreign_syntax, literal, refuse};
 use crate::parser::{Locate, syntax_error};
-use crate::relation::{Relation, Scalar, SortKey, columns_of};
+use crate::relation::{Relation, Scalar, SortKey, WindowCall, WindowFunction, columns_of};
 
 /// A `WITH` query that is in scope.
 pub(super) struct Cte<'a> {
@@ -25,6 +29,9 @@ pub(super) struct Cte<'a> {
     depth: usize,
     /// The plan made when it was checked, until the first use takes it.
     unused: Option<(Relation, Range)>,
+    is_recursive: bool,
+    /// Only while its own query is being bound.
+    itself: Option<SelfReference>,
 }
 
 /// The clauses of a query, gathered through any parentheses around its body.
@@ -33,6 +40,8 @@ struct Clauses<'a> {
     order_by: &'a [OrderByExpr],
     offset: Option<&'a Expr>,
     limit: Option<Limit<'a>>,
+    with_ties: bool,
+    is_locking: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +68,8 @@ impl<'a> Clauses<'a> {
         else {
             return Err(foreign_syntax());
         };
-        refuse(&[(!locks.is_empty(), "a locking clause"), (!pipe_operators.is_empty(), "a pipe")])?;
+        refuse(&[(!pipe_operators.is_empty(), "a pipe")])?;
+        self.is_locking |= !locks.is_empty();
         match order_by {
             None => {}
             Some(_) if !self.order_by.is_empty() => return Err(repeated("ORDER BY")),
@@ -80,7 +90,8 @@ impl<'a> Clauses<'a> {
         match fetch {
             None => Ok(()),
             Some(Fetch { with_ties, percent, quantity }) => {
-                refuse(&[(*with_ties, "FETCH ... WITH TIES"), (*percent, "FETCH ... PERCENT")])?;
+                refuse(&[(*percent, "FETCH ... PERCENT")])?;
+                self.with_ties = *with_ties;
                 let limit = quantity.as_ref().map_or(Limit::One, Limit::Count);
                 set_once(&mut self.limit, Some(limit), "LIMIT")
             }
@@ -101,6 +112,27 @@ fn set_once<T>(slot: &mut Option<T>, value: Option<T>, clause: &str) -> Result<(
 
 fn repeated(clause: &str) -> Error {
     syntax_error(format!("multiple {clause} clauses not allowed"))
+}
+
+/// Whether the rows were put in this order before set functions expanded them.
+fn is_sorted_below(rows: &Relation, keys: &[SortKey]) -> bool {
+    match rows {
+        Relation::Expand { input, .. } => is_sorted_below(input, keys),
+        Relation::Order { order, .. } => order == keys,
+        _ => false,
+    }
+}
+
+/// `FOR UPDATE` takes no locks, since transactions are serializable. It still needs rows that each
+/// come from stored ones.
+fn check_lockable(rows: &Relation) -> Result<()> {
+    match rows {
+        Relation::Map { input, .. } | Relation::Filter { input, .. } => check_lockable(input),
+        Relation::Aggregate { .. } | Relation::Window { .. } | Relation::Union { .. } => {
+            Err(Error::unsupported("a locking clause with grouping, DISTINCT, a window or UNION"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The query's `VALUES` list, if it is nothing more.
@@ -134,18 +166,11 @@ impl<'a> Binder<'a> {
                 self.sort_by_outputs(rows, clauses.order_by, matches!(other, SetExpr::Values(_)))?
             }
         };
+        if clauses.is_locking {
+            check_lockable(&relation)?;
+        }
         if !clauses.is_empty() {
-            let offset = clauses.offset.map(|count| self.row_count("OFFSET", count)).transpose()?;
-            let limit = clauses.limit.map(|limit| match limit {
-                Limit::Count(count) => self.row_count("LIMIT", count),
-                Limit::One => self.coerce(literal::number("1")?.into(), &SqlType::Int8),
-            });
-            relation = Relation::Order {
-                input: Box::new(relation),
-                order,
-                offset,
-                limit: limit.transpose()?,
-            };
+            relation = self.sort_and_limit(relation, order, &clauses)?;
         }
         self.ctes.truncate(outer_ctes);
         self.budget.leave_query();
@@ -190,19 +215,57 @@ impl<'a> Binder<'a> {
         self.sortable(apply_steps(relation, steps), targets, &order)
     }
 
-    fn row_count(&mut self, clause: &'static str, count: &'a Expr) -> Result<Scalar> {
-        let (operand, steps) =
-            self.in_level(Scope::default(), |this| this.clause(clause, |this| this.expr(count)))?;
-        let scalar = self.argument_of(clause, operand, &SqlType::Int8).near(start(count))?;
-        if !steps.is_empty() || !columns_of(&scalar).is_empty() {
-            return Err(Error::unsupported(format_args!("a subquery or a column in {clause}")));
+    fn sort_and_limit(
+        &mut self,
+        input: Relation,
+        mut order: Vec<SortKey>,
+        clauses: &Clauses<'a>,
+    ) -> Result<Relation> {
+        let (mut steps, with_ties) = (Vec::new(), clauses.with_ties);
+        let offset = clauses.offset.map(|n| self.row_count("OFFSET", n, &mut steps)).transpose()?;
+        let limit = clauses.limit.map(|limit| match limit {
+            Limit::Count(count) => self.row_count("LIMIT", count, &mut steps),
+            Limit::One => self.coerce(literal::number("1")?.into(), &SqlType::Int8),
+        });
+        let limit = limit.transpose()?;
+        if !with_ties && offset.iter().chain(&limit).all(|bound| columns_of(bound).is_empty()) {
+            if is_sorted_below(&input, &order) {
+                order.clear();
+            }
+            return Ok(Relation::Order { input: Box::new(input), order, offset, limit });
+        } else if with_ties && order.is_empty() {
+            return Err(syntax_error("WITH TIES cannot be specified without ORDER BY clause"));
         }
-        Ok(scalar)
+
+        let input = apply_steps(input, steps);
+        let (mut columns, is_kept) = (Columns::of(&input), self.ids.fresh(SqlType::Bool));
+        let bounds = [offset, limit].map(|bound| bound.unwrap_or_else(|| null(&SqlType::Int8)));
+        let bounds = bounds.map(|bound| columns.get(bound, &mut self.ids).id);
+        let call = WindowCall::new(WindowFunction::WithinBounds { with_ties }, bounds.into());
+        let window = Relation::Window {
+            input: Box::new(columns.apply(input)),
+            partition: Vec::new(),
+            order,
+            calls: vec![(is_kept.clone(), call)],
+            construct: if with_ties { "FETCH ... WITH TIES" } else { "LIMIT" },
+        };
+        Ok(window.filter(is_kept.scalar()))
     }
 
-    fn define_ctes(&mut self, with: &'a With) -> Result<()> {
+    fn row_count(
+        &mut self,
+        clause: &'static str,
+        count: &'a Expr,
+        steps: &mut Vec<Step>,
+    ) -> Result<Scalar> {
+        let (operand, own) =
+            self.in_level(Scope::default(), |this| this.clause(clause, |this| this.expr(count)))?;
+        steps.extend(own);
+        self.argument_of(clause, operand, &SqlType::Int8).near(start(count))
+    }
+
+    pub(super) fn define_ctes(&mut self, with: &'a With) -> Result<()> {
         let With { with_token: _, recursive, cte_tables } = with;
-        refuse(&[(*recursive, "WITH RECURSIVE")])?;
         let outer = self.ctes.len();
         for definition in cte_tables {
             let name = &definition.alias.name;
@@ -212,10 +275,15 @@ impl<'a> Binder<'a> {
                 return Err(Error::new(SqlState::DuplicateAlias, message).near(name.span));
             }
             self.budget.spend(self.ctes.len())?;
-            let unused = Some(self.plan_cte(definition)?);
-            self.ctes.push(Cte { definition, depth: self.outer_levels.len(), unused });
+            let (is_recursive, depth) = (*recursive, self.outer_levels.len());
+            let unused = Some(self.plan_query(definition, is_recursive)?);
+            self.ctes.push(Cte { definition, depth, unused, is_recursive, itself: None });
         }
         Ok(())
+    }
+
+    fn plan_query(&mut self, cte: &'a ast::Cte, is_recursive: bool) -> Result<(Relation, Range)> {
+        if is_recursive { self.plan_recursive(cte) } else { self.plan_cte(cte) }
     }
 
     fn plan_cte(&mut self, definition: &'a ast::Cte) -> Result<(Relation, Range)> {
@@ -236,7 +304,10 @@ impl<'a> Binder<'a> {
         else {
             return Ok(None);
         };
-        let Cte { definition, depth, ref mut unused } = self.ctes[at];
+        if let Some(plan) = self.self_reference(at, name)? {
+            return Ok(Some(plan));
+        }
+        let Cte { definition, depth, is_recursive, ref mut unused, .. } = self.ctes[at];
         if let Some(plan) = unused.take() {
             return Ok(Some(plan));
         }
@@ -246,7 +317,7 @@ impl<'a> Binder<'a> {
         let inner_levels = self.outer_levels.split_off(depth + 1);
         self.level = self.outer_levels.pop().unwrap_or_default();
         let later_ctes = self.ctes.split_off(at);
-        let (relation, range) = self.plan_cte(definition)?;
+        let (relation, range) = self.plan_query(definition, is_recursive)?;
         self.ctes.extend(later_ctes);
         self.outer_levels.push(std::mem::take(&mut self.level));
         self.outer_levels.extend(inner_levels);

@@ -99,27 +99,14 @@ impl Binder<'_> {
         Ok(Query { relation, columns: columns.collect(), ids: self.ids.clone() })
     }
 
-    /// Numbers the rows of each partition, from 1.
-    pub(super) fn number_rows(
-        &mut self,
-        input: Relation,
-        partition: Vec<ColumnId>,
-        order: Vec<SortKey>,
-    ) -> (Relation, Field) {
-        let number = self.ids.fresh(SqlType::Int8);
-        (
-            Relation::RowNumber { input: Box::new(input), partition, order, number: number.id },
-            number,
-        )
-    }
-
     pub(super) fn first_of_each(
         &mut self,
         input: Relation,
         partition: Vec<ColumnId>,
         order: Vec<SortKey>,
     ) -> Relation {
-        let (numbered, number) = self.number_rows(input, partition, order);
+        let number = self.ids.fresh(SqlType::Int8);
+        let numbered = input.numbered(partition, order, number.clone(), "DISTINCT ON");
         numbered.filter(count_is(Comparison::Eq, &number, 1))
     }
 }

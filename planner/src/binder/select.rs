@@ -3,24 +3,45 @@
 //! `ORDER BY`, `GROUP BY` and `DISTINCT ON` each name *targets*: the outputs, followed by hidden
 //! entries for the expressions that only those clauses use.
 
+mod frame;
+mod set_calls;
+mod sorting;
+pub(super) mod window;
+
+use std::collections::HashMap;
+
 use frazil_types::{Error, Result, SqlState};
 use sqlparser::ast::{
-    self, Distinct, Expr, GroupByExpr, OrderByExpr, OrderByOptions, SelectFlavor, SelectItem,
+    self, Distinct, Expr, GroupByExpr, OrderByExpr, SelectFlavor, SelectItem,
     SelectItemQualifiedWildcardKind, UnaryOperator, Value, WildcardAdditionalOptions,
 };
 
+pub(super) use self::sorting::{Sorted, check_equality, sort_columns};
+use self::sorting::{check_order, direction};
+use self::window::{Window, Windowed};
 use super::column_name::column_name;
 use super::expr::{start, unnested};
 use super::names::{Name, label};
 use super::operand::Operand;
 use super::rows::{Columns, Output, Rows, distinct, unique};
 use super::scope::Scope;
-use super::subquery::apply_steps;
 use super::{Binder, budget, foreign_syntax, refuse};
 use crate::parser::{Locate, syntax_error};
-use crate::relation::{ColumnId, Relation, SortKey};
+use crate::relation::{ColumnId, ColumnSet, Field, Relation, Scalar, SetCall, SortKey, columns_of};
 
-const GROUP_BY: &str = "GROUP BY";
+pub(super) const GROUP_BY: &str = "GROUP BY";
+
+/// The calls in a level's expressions, other than aggregates, that wait for an operator.
+#[derive(Default)]
+pub(super) struct Calls {
+    pub sets: Vec<SetCall>,
+    pub windows: Vec<Windowed>,
+    /// Each `GROUPING`, and its arguments.
+    pub groupings: Vec<(Field, Vec<Scalar>)>,
+    named_windows: HashMap<String, Window>,
+    /// How many window functions have been bound, repeats too.
+    window_uses: usize,
+}
 
 pub(super) struct Targets {
     pub list: Vec<Output>,
@@ -102,12 +123,13 @@ impl<'a> Binder<'a> {
         let group_by = standard_clauses(select)?;
         self.in_level(Scope::default(), |this| {
             let relation = this.from(None, &select.from)?;
+            this.define_windows(&select.named_window)?;
             let mut targets = Targets::new(this.select_list(&select.projection)?);
             let mut relation = this.filter(relation, select.selection.as_ref())?;
-            let having = select.having.as_ref().map(|having| this.condition("HAVING", having));
-            let mut having = having.transpose()?;
+            let mut having =
+                select.having.as_ref().map(|having| this.having(having)).transpose()?;
             let order = this.sort_targets(order_by, &mut targets)?;
-            let keys = this.targets(GROUP_BY, group_by, &mut targets)?;
+            let sets = this.grouping_sets(group_by, &mut targets)?;
             let duplicates = match &select.distinct {
                 None | Some(Distinct::All) => Duplicates::Kept,
                 Some(Distinct::Distinct) => Duplicates::Whole,
@@ -117,21 +139,56 @@ impl<'a> Binder<'a> {
             };
             check_order_suits(&duplicates, &order, &targets)?;
 
-            if !keys.is_empty() || having.is_some() || !this.level.aggregates.is_empty() {
-                relation = this.group(relation, &keys, &mut targets.list, having.as_mut())?;
+            let has_calls =
+                !this.level.aggregates.is_empty() || !this.level.calls.groupings.is_empty();
+            if !sets.is_empty() || having.is_some() || has_calls {
+                relation = this.group(relation, &sets, &mut targets.list, having.as_mut())?;
             }
-            relation = apply_steps(relation, std::mem::take(&mut this.level.steps));
             if let Some(having) = having {
-                relation = relation.filter(having);
+                relation = this.apply_pending(relation, Some(columns_of(&having)))?.filter(having);
             }
+            relation = this.apply_windows(relation)?;
+
+            // Set functions keep their own order if they can wait until after the sort.
+            let sorted = order.iter().filter_map(|key| targets.list[key.target].value.scalar());
+            let sorted: ColumnSet = sorted.flat_map(columns_of).collect();
+            if !this.level.calls.sets.is_empty()
+                && matches!(duplicates, Duplicates::Kept)
+                && !this.needs_sets(sorted.clone())
+            {
+                relation = this.apply_pending(relation, Some(sorted))?;
+                if this.level.steps.is_empty() {
+                    let (Rows { relation, outputs }, keys) =
+                        this.sortable(relation, targets, &order)?;
+                    let relation = this.apply_pending(relation.sorted(keys.clone()), None)?;
+                    return Ok((Rows { relation, outputs }, keys));
+                }
+            }
+            relation = this.apply_pending(relation, None)?;
             this.deduplicate(relation, targets, &order, &duplicates)
         })
     }
 
-    fn select_list(&mut self, items: &'a [SelectItem]) -> Result<Vec<Output>> {
+    fn having(&mut self, condition: &'a Expr) -> Result<Scalar> {
+        let window_uses = self.level.calls.window_uses;
+        let condition = self.condition("HAVING", condition)?;
+        if self.level.calls.window_uses > window_uses {
+            return Err(window::not_allowed_in("HAVING"));
+        } else if self.needs_sets(columns_of(&condition)) {
+            return Err(set_calls::not_allowed_in("HAVING"));
+        }
+        Ok(condition)
+    }
+
+    pub(super) fn select_list(&mut self, items: &'a [SelectItem]) -> Result<Vec<Output>> {
         let mut outputs = Vec::new();
         for item in items {
             match item {
+                SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }
+                    if let Some(expanded) = self.expansion(expr)? =>
+                {
+                    outputs.extend(expanded)
+                }
                 SelectItem::UnnamedExpr(expr) => {
                     let value = self.expr(expr)?;
                     outputs
@@ -173,19 +230,11 @@ impl<'a> Binder<'a> {
     ) -> Result<Vec<SortTarget>> {
         let mut order: Vec<SortTarget> = Vec::new();
         for item in order_by {
-            let OrderByExpr { expr, options: OrderByOptions { asc, nulls_first }, with_fill: None } =
-                item
-            else {
-                return Err(foreign_syntax());
-            };
-            let (target, descending) =
-                (self.target("ORDER BY", expr, targets)?, *asc == Some(false));
+            let (descending, nulls_first) = direction(item)?;
+            let target = self.target("ORDER BY", &item.expr, targets)?;
+            targets.list[target].value.ty().map_or(Ok(()), check_order)?;
             if order.iter().all(|earlier| earlier.target != target) {
-                order.push(SortTarget {
-                    target,
-                    descending,
-                    nulls_first: nulls_first.unwrap_or(descending),
-                });
+                order.push(SortTarget { target, descending, nulls_first });
             }
         }
         Ok(order)
@@ -208,7 +257,12 @@ impl<'a> Binder<'a> {
     }
 
     /// Finds or adds the target that an item of a clause stands for, and settles its type.
-    fn target(&mut self, clause: &str, expr: &'a Expr, targets: &mut Targets) -> Result<usize> {
+    pub(super) fn target(
+        &mut self,
+        clause: &str,
+        expr: &'a Expr,
+        targets: &mut Targets,
+    ) -> Result<usize> {
         // Only in GROUP BY does an input's name hide an output's.
         let names_input = clause == GROUP_BY
             && matches!(unnested(expr), Expr::Identifier(name)
@@ -257,6 +311,7 @@ impl<'a> Binder<'a> {
             }
             let value = &mut targets.list[at].value;
             let scalar = self.settle(std::mem::replace(value, Operand::Null))?;
+            check_equality(&scalar.ty)?;
             let field = columns.get(scalar, &mut self.ids);
             *value = field.scalar().into();
             Ok(*computed[at].insert(field.id))
@@ -322,7 +377,7 @@ fn standard_clauses(select: &ast::Select) -> Result<&[Expr]> {
         having: _,
         group_by: GroupByExpr::Expressions(group_by, group_modifiers),
         into,
-        named_window,
+        named_window: _,
         optimizer_hints: _,
         select_modifiers: None,
         top: None,
@@ -353,11 +408,7 @@ fn standard_clauses(select: &ast::Select) -> Result<&[Expr]> {
     if foreign != [0; 6] {
         return Err(foreign_syntax());
     }
-    refuse(&[
-        (into.is_some(), "SELECT INTO"),
-        (!named_window.is_empty(), "a WINDOW clause"),
-        (group_by.iter().any(|key| matches!(key, Expr::Tuple(_))), "a grouping set"),
-    ])?;
+    refuse(&[(into.is_some(), "SELECT INTO")])?;
     Ok(group_by)
 }
 

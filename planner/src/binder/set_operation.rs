@@ -11,6 +11,7 @@ use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 use super::operand::{Operand, common_type};
 use super::rows::{Output, Rows, count_is, distinct};
 use super::scope::Named;
+use super::select::check_equality;
 use super::{Binder, foreign_syntax, refuse};
 use crate::parser::syntax_error;
 use crate::relation::{AggregateCall, ColumnId, Relation, Scalar};
@@ -53,6 +54,10 @@ impl<'a> Binder<'a> {
                 union = self.close(union)?.into();
             }
             self.match_types(&op.to_string(), &mut union, &mut right)?;
+            if op != SetOperator::Union || !all {
+                let mut types = right.outputs.iter().filter_map(|output| output.value.ty());
+                types.try_for_each(check_equality)?;
+            }
             match op {
                 SetOperator::Union => {
                     union.rest.push(right);
@@ -85,7 +90,7 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    fn retype(&mut self, output: &mut Output, ty: &SqlType) -> Result<()> {
+    pub(super) fn retype(&mut self, output: &mut Output, ty: &SqlType) -> Result<()> {
         output.value = self.coerce(std::mem::replace(&mut output.value, Operand::Null), ty)?.into();
         Ok(())
     }
@@ -105,10 +110,7 @@ impl<'a> Binder<'a> {
         for rows in rest {
             inputs.push(self.materialize(rows)?.0);
         }
-        for column in &mut columns {
-            column.field = self.ids.fresh(column.field.ty.clone());
-        }
-        let fields = columns.iter().map(|column| column.field.clone()).collect();
+        let fields = self.renew(&mut columns);
         Ok((Relation::Union { fields, inputs }, columns))
     }
 
@@ -132,6 +134,7 @@ impl<'a> Binder<'a> {
             args: Vec::new(),
             distinct: false,
             filter: Some(tag.field.id),
+            order: Vec::new(),
         };
         let calls: Vec<_> = tags.iter().map(count).collect();
         let on_right = if op == SetOperator::Intersect { Comparison::Gt } else { Comparison::Eq };
@@ -145,8 +148,8 @@ impl<'a> Binder<'a> {
     fn tagged(&mut self, rows: Rows, numbered: bool, is_left: bool) -> Result<Rows> {
         let (mut relation, mut columns) = self.materialize(rows)?;
         if numbered {
-            let (with_numbers, field) = self.number_rows(relation, ids(&columns), Vec::new());
-            relation = with_numbers;
+            let (field, construct) = (self.ids.fresh(SqlType::Int8), "INTERSECT ALL or EXCEPT ALL");
+            relation = relation.numbered(ids(&columns), Vec::new(), field.clone(), construct);
             columns.push(Named { name: String::new(), field });
         }
         let mut rows = Rows::new(relation, &columns);

@@ -71,17 +71,22 @@ pub fn listed_columns(node: &mut Relation) -> Vec<&mut ColumnId> {
     match node {
         Relation::Project { columns, .. } => columns.iter_mut().collect(),
         Relation::Aggregate { group, calls, .. } => {
-            let args = calls.iter_mut().flat_map(|c| c.args.iter_mut().chain(&mut c.filter));
+            let args = calls.iter_mut().flat_map(|call| {
+                let order = call.order.iter_mut().map(|key| &mut key.column);
+                call.args.iter_mut().chain(&mut call.filter).chain(order)
+            });
             group.iter_mut().chain(args).collect()
         }
         Relation::Order { order, .. } => order.iter_mut().map(|key| &mut key.column).collect(),
-        Relation::RowNumber { partition, order, .. } => {
-            partition.iter_mut().chain(order.iter_mut().map(|key| &mut key.column)).collect()
+        Relation::Window { partition, order, calls, .. } => {
+            let keys = partition.iter_mut().chain(order.iter_mut().map(|key| &mut key.column));
+            keys.chain(calls.iter_mut().flat_map(|(_, call)| call.columns_mut())).collect()
         }
         Relation::Scan { .. }
         | Relation::Values { .. }
-        | Relation::Series { .. }
-        | Relation::LateralSeries { .. }
+        | Relation::Expand { .. }
+        | Relation::Recursive { .. }
+        | Relation::WorkingTable { .. }
         | Relation::Map { .. }
         | Relation::Filter { .. }
         | Relation::Join { .. }
@@ -92,16 +97,20 @@ pub fn listed_columns(node: &mut Relation) -> Vec<&mut ColumnId> {
 fn defined_columns(node: &mut Relation) -> Vec<&mut ColumnId> {
     match node {
         Relation::Scan { columns, .. } => columns.iter_mut().map(|c| &mut c.0.id).collect(),
-        Relation::Values { fields, .. } | Relation::Union { fields, .. } => {
+        Relation::Values { fields, .. }
+        | Relation::Union { fields, .. }
+        | Relation::Recursive { fields, .. }
+        | Relation::WorkingTable { fields, .. } => {
             fields.iter_mut().map(|field| &mut field.id).collect()
         }
-        Relation::Series { field, .. } | Relation::LateralSeries { field, .. } => {
-            vec![&mut field.id]
+        Relation::Expand { calls, ordinality, .. } => {
+            let outputs = calls.iter_mut().flat_map(|call| &mut call.outputs);
+            outputs.map(|field| &mut field.id).chain(ordinality).collect()
         }
+        Relation::Window { calls, .. } => calls.iter_mut().map(|c| &mut c.0.id).collect(),
         Relation::Map { columns, .. } => columns.iter_mut().map(|(id, _)| id).collect(),
         Relation::Aggregate { calls, .. } => calls.iter_mut().map(|c| &mut c.output.id).collect(),
-        Relation::Join { kind: JoinKind::Mark(id), .. }
-        | Relation::RowNumber { number: id, .. } => vec![id],
+        Relation::Join { kind: JoinKind::Mark(id), .. } => vec![id],
         Relation::Project { .. }
         | Relation::Filter { .. }
         | Relation::Join { .. }

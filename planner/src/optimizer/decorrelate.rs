@@ -17,11 +17,12 @@ use frazil_functions::{AggregateFunction, Comparison, Function};
 use frazil_types::{Datum, Error, Failures, Result, SqlState, SqlType};
 
 use super::columns::{columns_read_within, duplicate, outer_fields};
+use super::graft::{graft, is_row_wise};
 use super::scalars::{
     all_true, bigint, case, coalesce, has_one_form, is_never_null, is_volatile, substitute,
 };
 use crate::relation::{
-    ColumnId, ColumnIds, ColumnSet, Field, JoinKind, Relation, Scalar, columns_of,
+    ColumnId, ColumnIds, ColumnSet, Field, JoinKind, RecursionId, Relation, Scalar, columns_of,
 };
 
 /// The most plan nodes that one statement may copy. Nested subqueries multiply the copies.
@@ -36,17 +37,21 @@ struct Decorrelator<'a> {
     copied_nodes: usize,
 }
 
+#[derive(Clone)]
 struct Domain {
     /// The outer columns, which are the first of the tags.
     outer: Vec<ColumnId>,
     /// The distinct tags. It is only ever used in copies.
     rows: Relation,
+    /// The recursions that it has been pushed into, whose working tables now have tags.
+    recursions: Vec<RecursionId>,
 }
 
 impl Domain {
     fn is_read_by(&self, plan: &Relation) -> bool {
         let read = columns_read_within(plan);
-        self.outer.iter().any(|id| read.contains(id))
+        let is_tagged = |node: &Relation| matches!(node, Relation::WorkingTable { id, .. } if self.recursions.contains(id));
+        self.outer.iter().any(|id| read.contains(id)) || plan.any(&is_tagged)
     }
 
     /// Makes this node's expressions read `tags` in place of the outer columns.
@@ -71,7 +76,12 @@ impl Decorrelator<'_> {
             return Ok(node);
         }
         let output = node.column_ids();
-        if let Relation::Join { left, right, on, .. } = &mut node {
+        if let Relation::Join { kind, left, right, on } = &mut node {
+            if *kind == JoinKind::Inner && is_row_wise(right) {
+                let columns = left.column_ids();
+                graft(right, left.take(), &columns);
+                return Ok(right.take().filter(on.clone()).project(output));
+            }
             let (domain, outer_tags) = self.domain(left, outer, on)?;
             let (subquery, tags) = self.push(right.take(), &domain)?;
             **right = subquery;
@@ -107,7 +117,7 @@ impl Decorrelator<'_> {
         let group = ids.iter().copied().chain(texts.iter().map(|(id, _)| *id)).collect();
         let input = Box::new(source.map(texts));
         let rows = Relation::Aggregate { input, group, calls: Vec::new() };
-        Ok((Domain { outer: ids, rows }, tags))
+        Ok((Domain { outer: ids, rows, recursions: Vec::new() }, tags))
     }
 
     fn copy(&mut self, domain: &Domain) -> Result<Tagged> {
@@ -128,11 +138,23 @@ impl Decorrelator<'_> {
         }
         let (mut node, tags) = match node {
             Relation::Values { fields, rows } => self.push_into_values(fields, rows, domain)?,
-            Relation::Series { field, start, stop, step } => {
-                let (rows, tags) = self.copy(domain)?;
-                (Relation::LateralSeries { input: Box::new(rows), field, start, stop, step }, tags)
+            Relation::WorkingTable { id, mut fields } => {
+                let tags = self.add_tags(&mut fields, domain);
+                (Relation::WorkingTable { id, fields }, tags)
             }
-            Relation::Union { fields, inputs } => self.push_into_union(fields, inputs, domain)?,
+            Relation::Recursive { id, mut fields, mut base, mut step, distinct } => {
+                let mut inner = domain.clone();
+                inner.recursions.push(id);
+                self.push_into_term(&mut base, domain)?;
+                self.push_into_term(&mut step, &inner)?;
+                let tags = self.add_tags(&mut fields, domain);
+                (Relation::Recursive { id, fields, base, step, distinct }, tags)
+            }
+            Relation::Union { mut fields, mut inputs } => {
+                inputs.iter_mut().try_for_each(|input| self.push_into_term(input, domain))?;
+                let tags = self.add_tags(&mut fields, domain);
+                (Relation::Union { fields, inputs }, tags)
+            }
             Relation::Join { kind, left, right, on } => {
                 return self.push_into_join(kind, *left, *right, on, domain);
             }
@@ -158,15 +180,13 @@ impl Decorrelator<'_> {
             }
             Relation::Project { columns, .. }
             | Relation::Aggregate { group: columns, .. }
-            | Relation::RowNumber { partition: columns, .. } => columns.extend(tag_ids),
-            Relation::Order { input, offset: None, limit: None, .. } => node = input.take(),
+            | Relation::Window { partition: columns, .. } => columns.extend(tag_ids),
+            Relation::Order { offset: None, limit: None, .. } => {}
             Relation::Order { input, order, offset, limit } => {
                 let number = self.ids.fresh(SqlType::Int8);
                 let bounds = within_bounds(number.scalar(), offset.clone(), limit.clone())?;
-                let (rows, order) = (Box::new(input.take()), std::mem::take(order));
-                let partition = tag_ids.collect();
-                let numbered =
-                    Relation::RowNumber { input: rows, partition, order, number: number.id };
+                let (partition, order) = (tag_ids.collect(), std::mem::take(order));
+                let numbered = input.take().numbered(partition, order, number, "LIMIT");
                 **input = numbered.filter(bounds);
                 // All that is left for this node is to refuse a negative bound.
                 (*offset, *limit) = (offset.take().map(if_negative), limit.take().map(if_negative));
@@ -219,21 +239,19 @@ impl Decorrelator<'_> {
         Ok((pairs.map(cells.collect()), tags))
     }
 
-    fn push_into_union(
-        &mut self,
-        mut fields: Vec<Field>,
-        mut inputs: Vec<Relation>,
-        domain: &Domain,
-    ) -> Result<Tagged> {
-        for input in &mut inputs {
-            let mut columns = input.column_ids();
-            let (tagged, tags) = self.push(input.take(), domain)?;
-            columns.extend(tags.iter().map(|tag| tag.id));
-            *input = tagged.project(columns);
-        }
+    /// For a plan whose columns count by position. Its tags come last.
+    fn push_into_term(&mut self, term: &mut Relation, domain: &Domain) -> Result<()> {
+        let mut columns = term.column_ids();
+        let (tagged, tags) = self.push(term.take(), domain)?;
+        columns.extend(tags.iter().map(|tag| tag.id));
+        *term = tagged.project(columns);
+        Ok(())
+    }
+
+    fn add_tags(&mut self, fields: &mut Vec<Field>, domain: &Domain) -> Vec<Field> {
         let tags: Vec<_> = domain.rows.fields().into_iter().map(|f| self.ids.fresh(f.ty)).collect();
         fields.extend(tags.iter().cloned());
-        Ok((Relation::Union { fields, inputs }, tags))
+        tags
     }
 
     /// A side needs the domain if it reads it, or if its rows can come out with no match.
@@ -320,6 +338,9 @@ fn if_negative(bound: Scalar) -> Scalar {
 
 /// The aggregate of no rows.
 fn empty_value(function: AggregateFunction) -> Result<Datum> {
+    if function.is_holistic() {
+        return Ok(Datum::Null);
+    }
     let mut accumulators = function.accumulators();
     accumulators.resize(1);
     let values = accumulators.finish(&[0], &mut Failures::raising())?;

@@ -51,7 +51,9 @@ fn guard(node: &mut Relation, mut reads: Reads) {
             guard_all_of(right);
             guard(left, reads);
         }
-        Relation::Union { inputs, .. } => inputs.iter_mut().for_each(guard_all_of),
+        Relation::Union { .. } | Relation::Recursive { .. } => {
+            node.inputs_mut().into_iter().for_each(guard_all_of)
+        }
         _ => {
             node.inputs_mut().into_iter().for_each(|input| guard(input, std::mem::take(&mut reads)))
         }
@@ -61,7 +63,7 @@ fn guard(node: &mut Relation, mut reads: Reads) {
 /// Whether this is a subquery that can fail for one outer row and not for another.
 fn can_fail(node: &Relation) -> bool {
     let fails = |node: &Relation| {
-        matches!(node, Relation::Join { kind: JoinKind::Single, .. })
+        matches!(node, Relation::Join { kind: JoinKind::Single, .. } | Relation::Expand { .. })
             || node.scalars().into_iter().any(is_fallible)
     };
     match node {

@@ -7,6 +7,7 @@
 mod columns;
 mod decorrelate;
 mod fold_constants;
+mod graft;
 mod guard_subqueries;
 pub mod join_keys;
 mod order_joins;
@@ -16,7 +17,7 @@ pub mod scalars;
 mod semi_joins;
 mod share_subexpressions;
 
-pub use columns::outer_fields;
+pub use columns::{duplicate, outer_fields};
 use frazil_types::{Result, TimeZone};
 
 use crate::relation::{ColumnIds, Relation};

@@ -48,6 +48,19 @@ fn prune(mut node: Relation, needed: &ColumnSet) -> Result<Relation> {
                 return Ok(Relation::unit());
             }
         }
+        Relation::Window { input, calls, .. } => {
+            calls.retain(|(output, _)| needed.contains(&output.id));
+            if calls.is_empty() {
+                return prune(input.take(), needed);
+            }
+        }
+        // Each round may read any column of the one before.
+        Relation::Recursive { base, step, .. } => {
+            for term in [base, step] {
+                **term = prune_columns(term.take())?;
+            }
+            return Ok(keep_needed(node, needed));
+        }
         _ => {}
     }
 
@@ -61,8 +74,12 @@ fn prune(mut node: Relation, needed: &ColumnSet) -> Result<Relation> {
     } else {
         node = node.map_inputs(|input| prune(input, &below))?;
     }
+    Ok(keep_needed(node, needed))
+}
+
+fn keep_needed(node: Relation, needed: &ColumnSet) -> Relation {
     let columns = node.column_ids().into_iter().filter(|id| needed.contains(id)).collect();
-    Ok(node.project(columns))
+    node.project(columns)
 }
 
 /// Keeps the items whose field, by position, is needed.

@@ -43,16 +43,19 @@ pub(super) fn push(node: Relation, mut predicates: Vec<Scalar>) -> Result<Relati
         Relation::Project { .. } | Relation::Order { offset: None, limit: None, .. } => {
             (ColumnSet::new(), Passage::KeepsRows)
         }
-        Relation::LateralSeries { ref field, .. } => ([field.id].into(), Passage::RemovesRows),
+        Relation::Expand { ref input, .. } => {
+            (&node.column_set() - &input.column_set(), Passage::RemovesRows)
+        }
         Relation::Aggregate { ref group, .. } if !group.is_empty() => {
             (varying_in_group(&node, group), Passage::KeepsRows)
         }
-        Relation::RowNumber { ref partition, .. } => {
+        Relation::Window { ref partition, .. } => {
             (varying_in_group(&node, partition), Passage::KeepsRows)
         }
         Relation::Scan { .. }
         | Relation::Values { .. }
-        | Relation::Series { .. }
+        | Relation::Recursive { .. }
+        | Relation::WorkingTable { .. }
         | Relation::Aggregate { .. }
         | Relation::Order { .. } => (ColumnSet::new(), Passage::Closed),
     };

@@ -145,6 +145,7 @@ pub fn underlying_column(scalar: &Scalar) -> Option<ColumnId> {
             | (Float4, Float8)
             | (Int2 | Int4 | Int8 | Numeric(_), Numeric(None))
             | (Text | Varchar(_), Text | Varchar(None)) => underlying_column(arg),
+            (from, to) if from.unrounded() == to => underlying_column(arg),
             _ => None,
         },
         _ => None,

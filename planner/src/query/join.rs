@@ -46,7 +46,7 @@ impl Lowering {
         on: Scalar,
         mark: Option<ColumnId>,
     ) -> Result<Lowered> {
-        let keeps_right = !matches!(kind, MatchKind::Semi | MatchKind::Anti | MatchKind::Exists);
+        let keeps_right = kind.keeps_right();
         let mut output = left.columns.clone();
         output.extend(right.columns.iter().copied().filter(|_| keeps_right).chain(mark));
 

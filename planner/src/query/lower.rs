@@ -6,12 +6,12 @@ use frazil_functions::Expr;
 use frazil_types::{Result, SqlType};
 
 use super::lookup::lookup_key;
-use super::{QueryNode, QueryOperator, QuerySeries, QuerySortKey, StoredRows};
+use super::{QueryNode, QueryOperator, QuerySetCall, QuerySortKey, StoredRows};
 use crate::catalog::Object;
 use crate::optimizer::scalars::{
     all_true, by_position, constant_rows, into_columns, position_of, positions_of,
 };
-use crate::relation::{ColumnId, ColumnIds, ColumnSet, Field, Relation, Scalar, SortKey};
+use crate::relation::{ColumnId, ColumnIds, ColumnSet, Field, Relation, Scalar, SetCall, SortKey};
 
 pub(super) struct Lowering {
     pub ids: ColumnIds,
@@ -32,11 +32,15 @@ impl Lowering {
             Relation::Values { fields, rows } => {
                 Ok(Lowered::new(QueryOperator::Values { rows: constant_rows(&rows)? }, fields))
             }
-            Relation::Series { field, start, stop, step } => {
-                self.lower(Relation::unit())?.series(field, &start, &stop, &step)
+            Relation::Expand { input, calls, ordinality } => {
+                self.lower(*input)?.expand(calls, ordinality)
             }
-            Relation::LateralSeries { input, field, start, stop, step } => {
-                self.lower(*input)?.series(field, &start, &stop, &step)
+            Relation::Recursive { id, fields, base, step, distinct } => {
+                let (base, step) = (self.lower(*base)?.node, self.lower(*step)?.node);
+                Ok(Lowered::new(QueryOperator::Recursive { id, base, step, distinct }, fields))
+            }
+            Relation::WorkingTable { id, fields } => {
+                Ok(Lowered::new(QueryOperator::WorkingTable(id), fields))
             }
             Relation::Map { input, columns } => self.lower(*input)?.map(columns),
             Relation::Project { input, columns } => self.lower(*input)?.project(&columns),
@@ -71,9 +75,9 @@ impl Lowering {
                 let order = self.sort_keys(&mut input, &order)?;
                 input.order(order, offset, limit)?.project(&output)
             }
-            Relation::RowNumber { input, partition, order, number } => {
+            Relation::Window { input, partition, order, calls, .. } => {
                 let input = self.lower(*input)?;
-                self.row_number(input, &partition, &order, number)
+                self.window(input, &partition, &order, calls)
             }
         }
     }
@@ -90,26 +94,11 @@ impl Lowering {
         Lowered::new(QueryOperator::Read { read, columns }, fields)
     }
 
-    pub fn row_number(
+    pub fn sort_keys(
         &mut self,
-        mut input: Lowered,
-        partition: &[ColumnId],
+        input: &mut Lowered,
         order: &[SortKey],
-        number: ColumnId,
-    ) -> Result<Lowered> {
-        let output = [&input.columns[..], &[number]].concat();
-        let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
-        let keys: Vec<_> = partition.iter().map(ascending).chain(order.iter().cloned()).collect();
-        let keys = self.sort_keys(&mut input, &keys)?;
-        let partition = keys[..partition.len()].iter().map(|key| key.column).collect();
-        let sorted = input.order(keys, None, None)?;
-        let mut fields = sorted.fields();
-        fields.push(Field { id: number, ty: SqlType::Int8 });
-        Lowered::new(QueryOperator::Number { input: sorted.node, partition }, fields)
-            .project(&output)
-    }
-
-    fn sort_keys(&mut self, input: &mut Lowered, order: &[SortKey]) -> Result<Vec<QuerySortKey>> {
+    ) -> Result<Vec<QuerySortKey>> {
         let columns = input.scalars(&order.iter().map(|key| key.column).collect::<Vec<_>>())?;
         let columns = self.canonical_columns(input, columns)?;
         let keys = order.iter().zip(input.positions(&columns)?).map(|(key, column)| QuerySortKey {
@@ -201,11 +190,16 @@ impl Lowered {
         Ok(Self::new(QueryOperator::Order { input: self.node, order, offset, limit }, fields))
     }
 
-    fn series(self, field: Field, start: &Scalar, stop: &Scalar, step: &Scalar) -> Result<Self> {
-        let (start, stop, step) = (self.bind(start)?, self.bind(stop)?, self.bind(step)?);
-        let mut fields = self.fields();
-        fields.push(field);
-        let series = QuerySeries { input: self.node, start, stop, step };
-        Ok(Self::new(QueryOperator::Series(series), fields))
+    fn expand(self, calls: Vec<SetCall>, ordinality: Option<ColumnId>) -> Result<Self> {
+        let (mut fields, mut lowered) = (self.fields(), Vec::new());
+        for SetCall { function, args, outputs } in calls {
+            let args = args.iter().map(|arg| self.bind(arg)).collect::<Result<_>>()?;
+            let types = outputs.iter().map(|output| output.ty.clone()).collect();
+            lowered.push(QuerySetCall { function, args, types });
+            fields.extend(outputs);
+        }
+        fields.extend(ordinality.map(|id| Field { id, ty: SqlType::Int8 }));
+        let (input, ordinality) = (self.node, ordinality.is_some());
+        Ok(Self::new(QueryOperator::Expand { input, calls: lowered, ordinality }, fields))
     }
 }

@@ -5,17 +5,19 @@
 //! need only compare bytes. `VALUES` and reads by key use none of those three operators.
 
 mod aggregate;
+mod explain;
 mod join;
 mod lookup;
 mod lower;
 mod operator;
+mod window;
 
 use std::sync::Arc;
 
 use frazil_types::{Column, Result};
 pub use operator::{
-    MatchKind, QueryAggregate, QueryJoin, QueryNode, QueryOperator, QuerySeries, QuerySortKey,
-    StoredRows,
+    MatchKind, QueryAggregate, QueryJoin, QueryNode, QueryOperator, QuerySetCall, QuerySortKey,
+    QueryWindow, StoredRows,
 };
 
 use crate::catalog::Object;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use frazil_functions::{AggregateFunction, Expr};
+use frazil_functions::{AggregateFunction, Expr, SetFunction};
 use frazil_types::SqlType;
 
 use crate::catalog::Object;
+use crate::relation::{RecursionId, WindowCall};
 
 /// A node may be the input of several others, and is run once for each.
 #[derive(Debug)]
@@ -24,7 +25,12 @@ pub enum QueryOperator {
     Values {
         rows: Vec<Vec<Expr>>,
     },
-    Series(QuerySeries),
+    /// As [`Relation::Expand`](crate::relation::Relation::Expand).
+    Expand {
+        input: Arc<QueryNode>,
+        calls: Vec<QuerySetCall>,
+        ordinality: bool,
+    },
     Filter {
         input: Arc<QueryNode>,
         predicate: Expr,
@@ -46,6 +52,22 @@ pub enum QueryOperator {
         carried: Vec<usize>,
         calls: Vec<QueryAggregate>,
     },
+    /// As `Aggregate`, on an input that has the rows of each group together.
+    Fold {
+        input: Arc<QueryNode>,
+        group: Vec<usize>,
+        carried: Vec<usize>,
+        calls: Vec<QueryAggregate>,
+    },
+    Window(QueryWindow),
+    /// As [`Relation::Recursive`](crate::relation::Relation::Recursive).
+    Recursive {
+        id: RecursionId,
+        base: Arc<QueryNode>,
+        step: Arc<QueryNode>,
+        distinct: bool,
+    },
+    WorkingTable(RecursionId),
     /// The rows in `order`, or as they come if that is empty, within the bounds.
     Order {
         input: Arc<QueryNode>,
@@ -74,17 +96,25 @@ pub struct StoredRows {
     pub key: Option<Vec<Expr>>,
 }
 
-/// Each input row, beside each value from its `start` to its `stop`.
 #[derive(Clone, Debug)]
-pub struct QuerySeries {
-    pub input: Arc<QueryNode>,
-    pub start: Expr,
-    pub stop: Expr,
-    pub step: Expr,
+pub struct QuerySetCall {
+    /// With none, the arguments themselves are the one row.
+    pub function: Option<SetFunction>,
+    pub args: Vec<Expr>,
+    pub types: Vec<SqlType>,
 }
 
-/// The right side is the one that is held in memory.
-#[derive(Debug)]
+/// The input's columns, then one for each call. The input is sorted by `partition`, then `order`.
+#[derive(Clone, Debug)]
+pub struct QueryWindow {
+    pub input: Arc<QueryNode>,
+    pub partition: Vec<usize>,
+    pub order: Vec<QuerySortKey>,
+    pub calls: Vec<WindowCall<usize>>,
+}
+
+/// The right side is the one that is held in memory, in parts if it is large and has keys.
+#[derive(Clone, Debug)]
 pub struct QueryJoin {
     pub kind: MatchKind,
     pub left: Arc<QueryNode>,
@@ -109,12 +139,21 @@ pub enum MatchKind {
     Exists,
 }
 
+impl MatchKind {
+    /// Whether the right side's columns are in the output.
+    pub fn keeps_right(self) -> bool {
+        !matches!(self, Self::Semi | Self::Anti | Self::Exists)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct QueryAggregate {
     pub function: AggregateFunction,
     pub args: Vec<usize>,
     /// A boolean column: only rows where it is true count.
     pub filter: Option<usize>,
+    /// Only under [`QueryOperator::Fold`].
+    pub order: Vec<QuerySortKey>,
 }
 
 #[derive(Clone, Debug)]

@@ -60,11 +60,12 @@ impl Lowering {
                 let operator = StreamOperator::Union { inputs };
                 Ok(Lowered::new(operator, fields, Dependencies::default(), append_only))
             }
-            Relation::Series { .. }
-            | Relation::LateralSeries { .. }
+            Relation::Expand { .. }
+            | Relation::Recursive { .. }
+            | Relation::WorkingTable { .. }
             | Relation::Join { .. }
             | Relation::Order { .. }
-            | Relation::RowNumber { .. } => Err(Error::internal("a node has no stream operator")),
+            | Relation::Window { .. } => Err(Error::internal("a node has no stream operator")),
         }
     }
 

@@ -26,19 +26,26 @@ pub(super) fn streamable(node: Relation) -> Result<Relation> {
 /// The construct that this node alone cannot be kept current for, and a way round it.
 fn refusal(node: &Relation) -> Option<(String, Option<&'static str>)> {
     let (construct, hint) = match node {
-        Relation::Scan { object, .. } if matches!(object.kind, ObjectKind::System(_)) => {
+        Relation::Scan { object, .. }
+            if matches!(object.kind, ObjectKind::System(_) | ObjectKind::Catalog) =>
+        {
             return Some((format!("the system table {}.{}", object.schema, object.name), None));
         }
-        Relation::Series { .. } => ("generate_series", Some(INTO_A_TABLE)),
+        Relation::Expand { calls, .. } => {
+            let function = calls.iter().find_map(|call| call.function);
+            (function.map_or("WITH ORDINALITY", |function| function.name()), Some(INTO_A_TABLE))
+        }
+        Relation::Recursive { .. } => ("WITH RECURSIVE", Some(IN_THE_READER)),
+        Relation::Aggregate { calls, .. } => {
+            let function = calls.iter().map(|call| call.function).find(|f| f.is_holistic())?;
+            return Some((format!("the aggregate {}", function.name()), Some(IN_THE_READER)));
+        }
         Relation::Order { limit: Some(_), .. } => ("LIMIT", Some(IN_THE_READER)),
         Relation::Order { offset: Some(_), .. } => ("OFFSET", Some(IN_THE_READER)),
-        Relation::Filter { input, .. } if matches!(**input, Relation::RowNumber { .. }) => {
-            ("DISTINCT ON", Some(IN_THE_READER))
-        }
-        Relation::RowNumber { .. } => ("INTERSECT ALL or EXCEPT ALL", Some("Leave out ALL.")),
+        Relation::Window { construct, .. } => (*construct, Some(IN_THE_READER)),
         Relation::Join { kind, left, right, .. } => match kind {
             JoinKind::Inner if outer_fields(left, right).is_empty() => return changing_call(node),
-            JoinKind::Inner if matches!(**right, Relation::Series { .. }) => return refusal(right),
+            JoinKind::Inner if matches!(**right, Relation::Expand { .. }) => return refusal(right),
             JoinKind::Inner => ("LATERAL", Some("Move the condition into the ON of a plain join.")),
             JoinKind::Left => ("LEFT JOIN", Some(IN_THE_READER)),
             JoinKind::Right => ("RIGHT JOIN", Some(IN_THE_READER)),

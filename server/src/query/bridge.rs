@@ -1,5 +1,6 @@
 //! Carries batches and errors into DataFusion's operators and back out.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
@@ -22,21 +23,44 @@ use super::pace::Pace;
 
 pub(super) type Plan = Arc<dyn ExecutionPlan>;
 
+/// Rows that can be read more than once.
+pub(super) struct Source(Box<dyn Fn() -> Rows + Send + Sync>);
+
+impl Source {
+    pub fn new(open: impl Fn() -> Rows + Send + Sync + 'static) -> Self {
+        Self(Box::new(open))
+    }
+
+    pub fn of(execution: &Arc<Execution>, node: &Arc<QueryNode>) -> Self {
+        let (execution, node) = (execution.clone(), node.clone());
+        Self::new(move || execution.open(&node))
+    }
+
+    pub fn open(&self) -> Rows {
+        self.0()
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Source")
+    }
+}
+
 /// A node as the input of an operator, which may run it more than once.
 pub(super) fn input(execution: &Arc<Execution>, node: &Arc<QueryNode>) -> Result<Plan> {
-    paced_input(execution, node, None)
+    paced_input(Source::of(execution, node), &node.types, None)
 }
 
 pub(super) fn paced_input(
-    execution: &Arc<Execution>,
-    node: &Arc<QueryNode>,
+    source: Source,
+    types: &[SqlType],
     pace: Option<Arc<Pace>>,
 ) -> Result<Plan> {
     // Not every operator can count rows that have no columns.
-    let padding = node.types.is_empty().then_some(DataType::Boolean);
-    let schema = positional_schema(node.types.iter().map(SqlType::arrow_type).chain(padding));
-    let rows =
-        Input { execution: execution.clone(), node: node.clone(), schema: schema.clone(), pace };
+    let padding = types.is_empty().then_some(DataType::Boolean);
+    let schema = positional_schema(types.iter().map(SqlType::arrow_type).chain(padding));
+    let rows = Input { source, schema: schema.clone(), pace };
     let plan = StreamingTableExec::try_new(schema, vec![Arc::new(rows)], None, [], false, None);
     Ok(Arc::new(plan.map_err(from_datafusion)?))
 }
@@ -55,8 +79,7 @@ pub(super) fn column(position: usize) -> Arc<dyn PhysicalExpr> {
 
 #[derive(Debug)]
 struct Input {
-    execution: Arc<Execution>,
-    node: Arc<QueryNode>,
+    source: Source,
     schema: SchemaRef,
     pace: Option<Arc<Pace>>,
 }
@@ -68,7 +91,7 @@ impl PartitionStream for Input {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let schema = self.schema.clone();
-        let mut rows = self.execution.open(&self.node);
+        let mut rows = self.source.open();
         if let Some(pace) = &self.pace {
             rows = pace.clone().slices(rows);
         }
@@ -98,8 +121,8 @@ pub(super) fn from_datafusion(error: DataFusionError) -> Error {
     match error.find_root() {
         DataFusionError::ResourcesExhausted(detail) => {
             Error::new(SqlState::OutOfMemory, "out of memory").with_detail(detail).with_hint(
-                "A join holds its right side in memory. Write the smaller input there, or raise \
-                 --memory-limit.",
+                "A join holds in memory the rows of its right side that have equal keys. Write the \
+                 smaller input there, or raise --memory-limit.",
             )
         }
         DataFusionError::IoError(cause) => Error::new(

@@ -10,14 +10,17 @@ use frazil_types::{Batch, ColumnBuilder, Error, Failures, Result, SqlType};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::read::Read;
-use super::{Rows, aggregate, join, number, order, series};
+use super::recursive::{self, WorkingTable};
+use super::{Rows, aggregate, expand, fold, join, number, order, window};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Execution {
     pub environment: Environment,
     /// By their place in the plan's reads.
-    pub reads: Vec<Read>,
+    pub reads: Arc<[Read]>,
     pub context: Arc<TaskContext>,
+    /// Of the recursions that this is a round of, innermost last.
+    pub working_tables: Vec<Arc<WorkingTable>>,
 }
 
 impl Execution {
@@ -53,7 +56,23 @@ impl Execution {
             QueryOperator::Union { inputs } => {
                 stream::iter(inputs.clone()).flat_map(move |input| self.open(&input)).boxed()
             }
-            QueryOperator::Series(series) => series::generate(self, series.clone()),
+            QueryOperator::Expand { input, calls, ordinality } => {
+                expand::expand(self, input, calls.clone(), *ordinality)
+            }
+            QueryOperator::Fold { input, group, carried, calls } => fold::fold(
+                self,
+                input.clone(),
+                (group.clone(), carried),
+                calls.clone(),
+                &node.types,
+            ),
+            QueryOperator::Window(window) => {
+                window::window(self, window.clone(), node.types.clone())
+            }
+            QueryOperator::Recursive { id, base, step, distinct } => {
+                recursive::recursive(self, *id, base, step.clone(), *distinct)
+            }
+            QueryOperator::WorkingTable(id) => recursive::working_table(&self, *id)?,
             QueryOperator::Join(join) => join::join(&self, join)?,
             QueryOperator::Aggregate { input, group, calls, .. } if group.is_empty() => {
                 aggregate::total(self.open(input), calls.clone())

@@ -3,6 +3,8 @@
 //! DataFusion holds its left input in memory and streams its right, and a plan means the opposite.
 //! So the sides go in swapped, and the columns are swapped back as they come out.
 
+mod spill;
+
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -21,15 +23,28 @@ use frazil_types::{Batch, Result, positional_schema};
 use futures::{StreamExt, TryStreamExt};
 
 use super::Rows;
-use super::bridge::{self, Plan, from_datafusion, to_datafusion};
+use super::bridge::{self, Plan, Source, from_datafusion, to_datafusion};
 use super::execution::Execution;
 use super::pace::Pace;
 
 pub(super) fn join(execution: &Arc<Execution>, join: &QueryJoin) -> Result<Rows> {
-    let held = bridge::input(execution, &join.right)?;
+    let (left, right) = (Source::of(execution, &join.left), Source::of(execution, &join.right));
+    match join.keys.is_empty() {
+        true => in_memory(execution, join, left, right),
+        false => Ok(spill::join(execution.clone(), Arc::new(join.clone()), (left, right), 0)),
+    }
+}
+
+fn in_memory(
+    execution: &Arc<Execution>,
+    join: &QueryJoin,
+    left: Source,
+    right: Source,
+) -> Result<Rows> {
+    let held = bridge::paced_input(right, &join.right.types, None)?;
     let condition = join.condition.as_ref().map(|expr| (expr, Arc::new(Pace::default())));
     let pace = condition.as_ref().map(|(_, pace)| Arc::clone(pace));
-    let streamed = bridge::paced_input(execution, &join.left, pace)?;
+    let streamed = bridge::paced_input(left, &join.left.types, pace)?;
     let (held_width, streamed_width) =
         (held.schema().fields().len(), streamed.schema().fields().len());
     let (left, right) = (0..join.left.types.len(), 0..join.right.types.len());

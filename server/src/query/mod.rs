@@ -9,12 +9,17 @@ mod accumulators;
 mod aggregate;
 mod bridge;
 mod execution;
+mod expand;
+mod fold;
 mod join;
+mod memory;
 mod number;
 mod order;
 mod pace;
 mod read;
-mod series;
+mod recursive;
+mod runs;
+mod window;
 
 use std::io::ErrorKind;
 use std::panic::AssertUnwindSafe;
@@ -28,6 +33,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use frazil_dataflow::panic_error;
 use frazil_functions::Environment;
 use frazil_planner::query::QueryPlan;
+use frazil_planner::statement::GIVEN_ROWS;
 use frazil_types::{BATCH_ROWS, Batch, Result};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future};
@@ -47,7 +53,7 @@ pub struct QueryRunner {
 }
 
 impl QueryRunner {
-    /// All queries share `memory_limit` bytes. Sorts and grouping then spill to `spill_dir`, which
+    /// All queries share `memory_limit` bytes. Sorts, joins and grouping then spill to `spill_dir`, which
     /// is emptied of whatever a crash left there.
     pub fn new(memory_limit: usize, spill_dir: &Path) -> Result<Self> {
         if let Err(error) = std::fs::remove_dir_all(spill_dir)
@@ -74,9 +80,24 @@ impl QueryRunner {
         transaction: &mut Transaction,
         environment: Environment,
     ) -> Result<Rows> {
-        let reads = plan.reads().iter().map(|rows| Read::new(rows, transaction, &environment));
+        self.run_over(plan, transaction, environment, Batch::default()).await
+    }
+
+    /// As [`Self::run`], where the stand-in [`GIVEN_ROWS`] has the rows `given`.
+    pub async fn run_over(
+        &self,
+        plan: &QueryPlan,
+        transaction: &mut Transaction,
+        environment: Environment,
+        given: Batch,
+    ) -> Result<Rows> {
+        let reads = plan.reads().iter().map(|rows| match rows.object.id {
+            GIVEN_ROWS => Ok(Read::Found(given.clone())),
+            _ => Read::new(rows, transaction, &environment),
+        });
         let reads = reads.collect::<Result<_>>()?;
-        let execution = Arc::new(Execution { environment, reads, context: self.context.clone() });
+        let (context, working_tables) = (self.context.clone(), Vec::new());
+        let execution = Arc::new(Execution { environment, reads, context, working_tables });
         let rows = AssertUnwindSafe(execution.open(plan.root())).catch_unwind();
         let rows = rows.map(|outcome| outcome.unwrap_or_else(|panic| Err(panic_error(&*panic))));
         Ok(rows.try_filter(|batch| future::ready(!batch.is_empty())).boxed())

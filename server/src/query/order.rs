@@ -16,6 +16,24 @@ use super::{Rows, bridge};
 /// The most rows to keep in a heap instead of sorting them all. A heap cannot spill.
 const MAX_TOP_ROWS: usize = 10_000;
 
+/// `OFFSET` or `LIMIT`: its name, and its error for a negative count.
+pub(super) struct Clause(&'static str, SqlState);
+
+pub(super) const OFFSET: Clause = Clause("OFFSET", SqlState::InvalidRowCountInOffset);
+pub(super) const LIMIT: Clause = Clause("LIMIT", SqlState::InvalidRowCountInLimit);
+
+impl Clause {
+    /// `None` for NULL.
+    pub fn count(&self, value: Datum) -> Result<Option<usize>> {
+        match value {
+            Datum::Null => Ok(None),
+            Datum::Int8(..0) => Err(Error::new(self.1, format!("{} must not be negative", self.0))),
+            Datum::Int8(count) => Ok(Some(usize::try_from(count).unwrap_or(usize::MAX))),
+            _ => Err(wrong_type(self.0)),
+        }
+    }
+}
+
 pub(super) fn order(
     execution: &Arc<Execution>,
     input: &Arc<QueryNode>,
@@ -23,8 +41,10 @@ pub(super) fn order(
     offset: Option<&Expr>,
     limit: Option<&Expr>,
 ) -> Result<Rows> {
-    let offset = row_count(execution, offset, "OFFSET", SqlState::InvalidRowCountInOffset)?;
-    let limit = row_count(execution, limit, "LIMIT", SqlState::InvalidRowCountInLimit)?;
+    let value = |bound: Option<&Expr>| {
+        bound.map_or(Ok(Datum::Null), |b| b.evaluate_constant(&execution.environment))
+    };
+    let (offset, limit) = (OFFSET.count(value(offset)?)?, LIMIT.count(value(limit)?)?);
     let (skip, take) = (offset.unwrap_or(0), limit.unwrap_or(usize::MAX));
     if take == 0 {
         return Ok(stream::empty().boxed());
@@ -42,23 +62,6 @@ pub(super) fn order(
         }
     };
     Ok(window(rows, skip, take))
-}
-
-/// `None` if the clause is absent or NULL.
-fn row_count(
-    execution: &Execution,
-    bound: Option<&Expr>,
-    clause: &str,
-    if_negative: SqlState,
-) -> Result<Option<usize>> {
-    match bound.map(|bound| bound.evaluate_constant(&execution.environment)).transpose()? {
-        None | Some(Datum::Null) => Ok(None),
-        Some(Datum::Int8(..0)) => {
-            Err(Error::new(if_negative, format!("{clause} must not be negative")))
-        }
-        Some(Datum::Int8(count)) => Ok(Some(usize::try_from(count).unwrap_or(usize::MAX))),
-        Some(_) => Err(wrong_type(clause)),
-    }
 }
 
 fn window(rows: Rows, skip: usize, take: usize) -> Rows {

@@ -1,7 +1,7 @@
 //! Reads stored rows: one by its key, or all of them away from the threads that serve clients.
 
 use frazil_functions::{Environment, Expr};
-use frazil_planner::catalog::Object;
+use frazil_planner::catalog::{Object, ObjectKind};
 use frazil_planner::query::StoredRows;
 use frazil_types::cast::cast;
 use frazil_types::{Batch, Error, Failures, Result};
@@ -23,6 +23,11 @@ impl Read {
         environment: &Environment,
     ) -> Result<Self> {
         let StoredRows { object, key } = rows;
+        if matches!(object.kind, ObjectKind::Catalog) {
+            let session = environment.session.as_ref();
+            let session = session.ok_or_else(|| Error::internal("a catalog needs a session"))?;
+            return Ok(Self::Found(session.rows(object.id.0)?));
+        }
         let Some(key) = key else { return Ok(Self::Scan(transaction.scan(object)?)) };
         Ok(Self::Found(transaction.lookup(object, &stored_key(object, key, environment)?)?))
     }

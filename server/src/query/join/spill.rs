@@ -1,0 +1,116 @@
+//! Joins on keys whose held side may not fit in memory.
+//!
+//! The held side is read until it ends, and is then joined by hashing, or until it outgrows its
+//! share. In that case both sides are split into files by the hash of their keys, and each pair of
+//! files is joined in the same way. Equal keys meet in one pair, so this suits every kind of join.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::row::{RowConverter, SortField};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
+use datafusion::physical_plan::SpillManager;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
+use frazil_planner::query::QueryJoin;
+use frazil_types::{Batch, Result, SqlType, positional_schema};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::query::Rows;
+use crate::query::bridge::{Source, from_datafusion};
+use crate::query::execution::{Execution, yielding};
+use crate::query::memory::size_of_rows;
+
+const FILES: usize = 16;
+/// Rows that are still too many after this many splits have too few keys to be split.
+const MAX_SPLITS: usize = 4;
+/// One join takes at most this fraction of the limit, since a query may have several.
+const SHARE: usize = 4;
+const HASH_TABLE_BYTES_PER_ROW: usize = 48;
+
+pub(super) fn join(
+    execution: Arc<Execution>,
+    join: Arc<QueryJoin>,
+    sides: (Source, Source),
+    splits: usize,
+) -> Rows {
+    stream::once(start(execution, join, sides, splits)).try_flatten().boxed()
+}
+
+async fn start(
+    execution: Arc<Execution>,
+    plan: Arc<QueryJoin>,
+    (left, right): (Source, Source),
+    splits: usize,
+) -> Result<Rows> {
+    if splits == MAX_SPLITS {
+        return super::in_memory(&execution, &plan, left, right);
+    }
+    let pool = execution.context.memory_pool();
+    let most = match pool.memory_limit() {
+        MemoryLimit::Finite(limit) => limit / SHARE,
+        _ => usize::MAX,
+    };
+    let reservation = MemoryConsumer::new("join").with_can_spill(true).register(pool);
+    let (mut rows, mut held, mut fits) = (right.open(), Vec::new(), true);
+    while fits && let Some(batch) = rows.try_next().await? {
+        // The rows are there twice while they are made into one batch.
+        let bytes = 2 * size_of_rows(&batch)? + batch.len() * HASH_TABLE_BYTES_PER_ROW;
+        fits = reservation.size() + bytes <= most && reservation.try_grow(bytes).is_ok();
+        held.push(batch);
+    }
+    if fits {
+        let all =
+            if held.is_empty() { Batch::empty(&plan.right.types) } else { Batch::concat(&held)? };
+        let right = Source::new(move || stream::iter([Ok(all.clone())]).boxed());
+        return super::in_memory(&execution, &plan, left, right);
+    }
+
+    let (left_keys, right_keys): (Vec<_>, Vec<_>) = plan.keys.iter().copied().unzip();
+    let rows = stream::iter(held).map(Ok).chain(rows).boxed();
+    let right = split(&execution, rows, &plan.right.types, &right_keys, splits).await?;
+    drop(reservation);
+    let left = split(&execution, left.open(), &plan.left.types, &left_keys, splits).await?;
+    let pairs = stream::iter(left.into_iter().zip(right));
+    Ok(pairs.flat_map(move |pair| join(execution.clone(), plan.clone(), pair, splits + 1)).boxed())
+}
+
+/// Writes the rows to [`FILES`] files, each of which is deleted when its source is dropped.
+async fn split(
+    execution: &Execution,
+    rows: Rows,
+    types: &[SqlType],
+    keys: &[usize],
+    seed: usize,
+) -> Result<Vec<Source>> {
+    let schema = positional_schema(types.iter().map(SqlType::arrow_type));
+    let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
+    let manager = SpillManager::new(execution.context.runtime_env(), metrics, schema.clone());
+    let files = (0..FILES).map(|_| manager.create_in_progress_file("a join"));
+    let mut files = files.collect::<Result<Vec<_>, _>>().map_err(from_datafusion)?;
+    let fields = keys.iter().map(|&key| SortField::new(types[key].arrow_type()));
+    let (converter, mut rows) = (RowConverter::new(fields.collect())?, yielding(rows));
+
+    while let Some(batch) = rows.try_next().await? {
+        let mut picks = vec![Vec::new(); FILES];
+        for (row, key) in (0_u32..).zip(&converter.convert_columns(batch.project(keys).columns())?)
+        {
+            let mut hasher = DefaultHasher::new();
+            (seed, key).hash(&mut hasher);
+            picks[hasher.finish() as usize % FILES].push(row);
+        }
+        for (file, picks) in files.iter_mut().zip(picks).filter(|(_, picks)| !picks.is_empty()) {
+            let part =
+                RecordBatch::try_new(schema.clone(), batch.take(&picks.into())?.into_columns())?;
+            file.append_batch(&part).map_err(from_datafusion)?;
+        }
+    }
+    let sources = files.into_iter().map(|mut file| {
+        let (file, manager) = (file.finish().map_err(from_datafusion)?, manager.clone());
+        Ok(Source::new(move || {
+            let batches = file.clone().map(|f| manager.read_spill_as_stream_unbuffered(f, None));
+            stream::iter(batches).try_flatten().map_ok(Batch::from).map_err(from_datafusion).boxed()
+        }))
+    });
+    sources.collect()
+}
