@@ -22,7 +22,7 @@ use crate::parser::keywords::marks;
 use crate::parser::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM, Locate, syntax_error, unexpected};
 use crate::relation::Scalar;
 pub(super) use array::empty_array;
-pub(super) use row::{field, row, whole_row};
+pub(super) use row::{field, row};
 
 impl<'a> Binder<'a> {
     pub(super) fn expr(&mut self, expr: &'a Expr) -> Result<Operand> {
@@ -131,6 +131,9 @@ impl<'a> Binder<'a> {
             Expr::Prefixed { prefix, value } => {
                 let operand = self.expr(value)?;
                 self.operator(&prefix.value, vec![operand])
+            }
+            Expr::Function(function) if is_coalesce(function) => {
+                self.in_branch(|this| this.function(function))
             }
             Expr::Function(function) => self.function(function),
             Expr::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
@@ -250,19 +253,20 @@ impl<'a> Binder<'a> {
                 }
                 None => self.condition("CASE/WHEN", condition)?,
             });
-            results.push(self.branch(result)?);
+            results.push(self.in_branch(|this| this.expr(result))?);
         }
         // `ELSE` has the first say in the type.
-        results.insert(0, otherwise.map_or(Ok(Operand::Null), |expr| self.branch(expr))?);
+        let otherwise = otherwise.map(|expr| self.in_branch(|this| this.expr(expr)));
+        results.insert(0, otherwise.unwrap_or(Ok(Operand::Null))?);
         let (mut results, ty) = self.unify("CASE", results)?;
         let otherwise = Box::new(results.remove(0));
         let branches = conditions.into_iter().zip(results).collect();
         Ok(Scalar { kind: ExprKind::Case { branches, otherwise }, ty })
     }
 
-    fn branch(&mut self, result: &'a Expr) -> Result<Operand> {
+    fn in_branch<T>(&mut self, bind: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.level.in_branch, true);
-        let result = self.expr(result);
+        let result = bind(self);
         self.level.in_branch = outer;
         result
     }
@@ -276,6 +280,15 @@ impl<'a> Binder<'a> {
         let args = self.exprs(args)?;
         self.call(name, args)
     }
+}
+
+fn is_coalesce(function: &ast::Function) -> bool {
+    function
+        .name
+        .0
+        .first()
+        .and_then(|part| part.as_ident())
+        .is_some_and(|name| is_word(name, "coalesce"))
 }
 
 fn symbol(op: &BinaryOperator) -> Cow<'_, str> {

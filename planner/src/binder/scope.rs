@@ -3,7 +3,6 @@
 use frazil_types::{Error, Result, SqlState, nearest_name};
 use sqlparser::ast::{Ident, TableAlias};
 
-use super::expr::whole_row;
 use super::grouping::Aggregate;
 use super::names::{Name, identifier, label};
 use super::subquery::Step;
@@ -29,6 +28,8 @@ pub(super) struct Range {
     pub schema: Option<String>,
     pub columns: Vec<Named>,
     pub primary_key: Option<Vec<ColumnId>>,
+    /// For a function of one column: its whole row is that column's value.
+    pub is_scalar: bool,
 }
 
 #[derive(Clone, Default)]
@@ -61,13 +62,13 @@ pub(super) struct Level {
     pub calls: super::select::Calls,
     /// The name of the output of the last scalar subquery, which its own column takes.
     pub subquery_name: String,
-    /// Whether the expression being bound is a result of `CASE`, which a row may not reach.
+    /// Whether the expression being bound is in a branch of `CASE` or `COALESCE`, which a row may not reach.
     pub in_branch: bool,
 }
 
 impl Range {
     pub fn new(name: &str, columns: Vec<Named>) -> Self {
-        Self { name: name.to_owned(), schema: None, columns, primary_key: None }
+        Self { name: name.to_owned(), schema: None, columns, primary_key: None, is_scalar: false }
     }
 
     /// Renames it, and as many of its columns as the alias lists.
@@ -193,6 +194,13 @@ impl Binder<'_> {
         bound
     }
 
+    /// Whether an item of `FROM` has others beside it.
+    pub(super) fn is_joined(&self, range: &Range) -> bool {
+        self.scopes().any(|scope| {
+            scope.ranges.len() > 1 && scope.ranges.iter().any(|own| std::ptr::eq(own, range))
+        })
+    }
+
     /// From the innermost outwards.
     pub(super) fn scopes(&self) -> impl Iterator<Item = &Scope> + Clone {
         std::iter::once(&self.level).chain(self.outer_levels.iter().rev()).map(|level| &level.scope)
@@ -229,7 +237,7 @@ impl Binder<'_> {
         if !qualifier.is_empty() {
             let range = self.range(&Name::from_parts(&Vec::from_iter(qualifier))?)?;
             if is_star {
-                return whole_row(range);
+                return self.whole_row(range);
             }
             let shown = || format!("{}.{name}", range.name);
             return match find_column(&range.columns, name)? {
@@ -243,7 +251,7 @@ impl Binder<'_> {
             }
         }
         if self.scopes().flat_map(|scope| &scope.ranges).any(|range| range.name == name) {
-            return whole_row(self.range(&Name::from_parts(&Vec::from_iter(parts))?)?);
+            return self.whole_row(self.range(&Name::from_parts(&Vec::from_iter(parts))?)?);
         }
         let visible = self.scopes().flat_map(|scope| &scope.ranges);
         Err(undefined_column(&format!("\"{name}\""), name, visible))

@@ -105,11 +105,16 @@ impl Grammar {
             ("left" | "right", Token::LParen) => return Ok(None),
             _ if BEGINS_EXPRESSION.contains(word) => return Ok(None),
             _ if RESERVED.contains(word) => return parser.expected_ref("an expression", first),
-            _ if !is_keyword && at_typed_string(parser) => Expr::TypedString(TypedString {
-                data_type: parser.parse_data_type()?,
-                value: parser.parse_value()?,
-                uses_odbc_syntax: false,
-            }),
+            (_, next)
+                if (!is_keyword || word == "interval" && *next == Token::LParen)
+                    && at_typed_string(parser) =>
+            {
+                Expr::TypedString(TypedString {
+                    data_type: parser.parse_data_type()?,
+                    value: parser.parse_value()?,
+                    uses_odbc_syntax: false,
+                })
+            }
             (_, Token::LParen | Token::SingleQuotedString(_)) => return Ok(None),
             ("double" | "character" | "char" | "bit" | "timestamp" | "time", next)
                 if matches!(
@@ -146,6 +151,14 @@ impl Dialect for Grammar {
                     && marks::quantifier(right).is_none() =>
             {
                 Some(parser.expected_ref("the end of a comparison", parser.peek_token_ref()))
+            }
+            // The operator belongs to the escape, for which `sqlparser` takes only a constant.
+            Expr::Like { escape_char: Some(_), .. }
+            | Expr::ILike { escape_char: Some(_), .. }
+            | Expr::SimilarTo { escape_char: Some(_), .. }
+                if binds > self.prec_value(Precedence::Like) =>
+            {
+                Some(parser.expected_ref("the end of a pattern", parser.peek_token_ref()))
             }
             _ => None,
         }

@@ -46,6 +46,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("is not document", "IS DOCUMENT"),
     ("is not normalized", "IS NORMALIZED"),
     ("tablesample", "TABLESAMPLE"),
+    ("uescape", "UESCAPE"),
     ("where current of", "WHERE CURRENT OF"),
 ];
 
@@ -55,7 +56,6 @@ const FAILURES: &[(&str, &str, &str)] = &[
     ("offset", "fetch", "OFFSET after FETCH"),
     ("(", "fetch", "an expression in FETCH"),
     ("on", "natural", "a nested JOIN without parentheses beside a NATURAL one"),
-    ("uescape", "", "UESCAPE"),
     ("search", "recursive", "SEARCH in a recursive query"),
     ("cycle", "recursive", "CYCLE in a recursive query"),
     ("using", "order", "ORDER BY ... USING"),

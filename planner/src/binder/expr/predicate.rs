@@ -25,6 +25,14 @@ impl<'a> Binder<'a> {
             Expr::IsNotFalse(arg) => (self.truth_test("IS NOT FALSE", arg, false)?, true),
             Expr::IsUnknown(arg) => (self.condition("IS UNKNOWN", arg)?.is_null(), false),
             Expr::IsNotUnknown(arg) => (self.condition("IS NOT UNKNOWN", arg)?.is_null(), true),
+            Expr::Between { expr, negated, low, high }
+                if [expr, low, high].iter().all(|row| matches!(unnested(row), Expr::Tuple(_))) =>
+            {
+                (
+                    Scalar::and(vec![self.infix(expr, ">=", low)?, self.infix(expr, "<=", high)?]),
+                    *negated,
+                )
+            }
             Expr::Between { expr, negated, low, high } => {
                 let symmetric = marks::prefixed(low, marks::SYMMETRIC);
                 let (value, low, high) =
@@ -71,7 +79,7 @@ impl<'a> Binder<'a> {
                 return Err(Error::new(SqlState::UndefinedFunction, message));
             }
             Expr::QualifiedWildcard(name, _) => {
-                return super::whole_row(self.range(&Name::new(name)?)?);
+                return self.whole_row(self.range(&Name::new(name)?)?);
             }
             _ => return Err(foreign_syntax()),
         };

@@ -32,21 +32,6 @@ fn typed_row(fields: Vec<Scalar>, ty: SqlType) -> Result<Scalar> {
     }
 }
 
-/// The row of an item of `FROM`. Only by a NULL key can one that an outer join made up be told.
-pub(in crate::binder) fn whole_row(range: &Range) -> Result<Scalar> {
-    let columns = range.columns.iter();
-    let ty = SqlType::Struct(
-        columns.clone().map(|c| Column::new(&c.name, c.field.ty.clone())).collect(),
-    );
-    let row = typed_row(columns.clone().map(|column| column.field.scalar()).collect(), ty.clone())?;
-    let is_key = |id| range.primary_key.as_ref().is_some_and(|key| key.contains(id));
-    let Some(key) = columns.into_iter().find(|column| is_key(&column.field.id)) else {
-        return Ok(row);
-    };
-    let branches = vec![(key.field.scalar().is_null(), null(&ty))];
-    Ok(Scalar { kind: ExprKind::Case { branches, otherwise: Box::new(row) }, ty })
-}
-
 pub(in crate::binder) fn field(row: &Scalar, index: usize, ty: &SqlType) -> Result<Scalar> {
     match row_fields(row).and_then(|fields| fields.get(index)) {
         Some(field) => Ok(field.clone()),
@@ -79,9 +64,29 @@ fn field_name(access: &AccessExpr) -> Option<&Ident> {
 }
 
 impl<'a> Binder<'a> {
+    /// The row of an item of `FROM`. In a join, one of only NULLs stands for a missing match.
+    pub(in crate::binder) fn whole_row(&self, range: &Range) -> Result<Scalar> {
+        let columns = range.columns.iter();
+        let ty = SqlType::Struct(
+            columns.clone().map(|c| Column::new(&c.name, c.field.ty.clone())).collect(),
+        );
+        let values = columns.clone().map(|column| column.field.scalar());
+        let row = typed_row(values.clone().collect(), ty.clone())?;
+        let is_key = |id| range.primary_key.as_ref().is_some_and(|key| key.contains(id));
+        let is_missing = match columns.clone().find(|column| is_key(&column.field.id)) {
+            Some(key) => key.field.scalar().is_null(),
+            None if self.is_joined(range) && !range.columns.is_empty() => {
+                Scalar::and(values.map(Scalar::is_null).collect())
+            }
+            None => return Ok(row),
+        };
+        let branches = vec![(is_missing, null(&ty))];
+        Ok(Scalar { kind: ExprKind::Case { branches, otherwise: Box::new(row) }, ty })
+    }
+
     /// The columns that an item of a list stands for, unless it is one value: those of `(x).*`.
     pub(in crate::binder) fn expansion(&mut self, expr: &'a Expr) -> Result<Option<Vec<Output>>> {
-        match expr {
+        match unnested(expr) {
             _ if marks::placeholder(expr) == Some(marks::NO_COLUMNS) => Ok(Some(Vec::new())),
             Expr::CompoundIdentifier(parts)
                 if let [table @ .., last] = &parts[..]

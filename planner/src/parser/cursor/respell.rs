@@ -164,7 +164,8 @@ impl Pass {
     fn is_row_star(&self) -> bool {
         let in_list = matches!(self.group.kind, Kind::Query | Kind::WindowClause)
             && matches!(self.back(2), Token::Word(_))
-            && *self.ahead(0) != Token::DoubleColon;
+            && matches!(self.ahead(0), Token::Comma | Token::RParen | Token::Word(_) | Token::EOF)
+            && !self.at("is");
         *self.back(1) == Token::Period && !in_list && bare_word(self.back(4)) != Some("operator")
     }
 
@@ -248,6 +249,7 @@ impl Pass {
                 let is_ascending = self.input.pop_front().is_some_and(|op| op.token == Token::Lt);
                 self.keywords(if is_ascending { "asc" } else { "desc" });
             }
+            "for" if self.accept("read only") => {}
             "for" => return self.lock(),
             _ => return false,
         }
