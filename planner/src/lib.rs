@@ -17,4 +17,4 @@ pub mod statement;
 pub mod stream;
 
 pub use binder::{BindContext, bind};
-pub use parser::{Statement, parse, quote_identifier};
+pub use parser::{Statement, parse};

@@ -1,18 +1,10 @@
-//! Writing names as SQL, for the definitions that the catalog shows to people.
+//! Keeps the definitions that the catalog shows to people in step with a rename.
 
+use frazil_functions::quote_identifier;
 use frazil_types::Result;
 use sqlparser::tokenizer::{Location, Span, Token};
 
-use super::keywords::RESERVED;
 use super::lexer::{self, Text};
-
-/// The name as it must be typed: in quotes, unless it reads the same without.
-pub fn quote_identifier(name: &str) -> String {
-    let is_plain = name.starts_with(|first: char| first.is_ascii_lowercase() || first == '_')
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
-        && !RESERVED.contains(name);
-    if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
-}
 
 /// An expression's text after the column `old` has been renamed.
 pub(crate) fn rename_identifier(sql: &str, old: &str, new: &str) -> Result<String> {

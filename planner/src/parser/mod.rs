@@ -25,7 +25,7 @@ use sqlparser::tokenizer::Span;
 
 use cursor::Cursor;
 use dialect::Grammar;
-pub use identifiers::quote_identifier;
+
 pub(crate) use identifiers::rename_identifier;
 pub(crate) use lexer::{IS_DISTINCT_FROM, IS_NOT_DISTINCT_FROM};
 use lexer::{Lexed, Text};

@@ -2,11 +2,12 @@
 
 mod prepared;
 
+use frazil_functions::quote_identifier;
 use frazil_types::Result;
 use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
-use super::quote_identifier;
+
 use crate::statement::{Control, Discarded};
 
 /// What the streaming dialect can `SHOW`, besides settings.

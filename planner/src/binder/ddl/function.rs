@@ -307,7 +307,18 @@ fn any_null(args: Vec<Scalar>) -> Scalar {
     Scalar::or(args.into_iter().map(Scalar::is_null).collect())
 }
 
-fn first_row(relation: Relation) -> Relation {
-    let limit = Some(Scalar::literal(Datum::Int8(1), SqlType::Int8));
-    Relation::Order { input: Box::new(relation), order: Vec::new(), offset: None, limit }
+fn first_row(mut relation: Relation) -> Relation {
+    let one = Scalar::literal(Datum::Int8(1), SqlType::Int8);
+    // The limit joins the body's own ORDER BY: decorrelation keeps no order that stands alone.
+    let mut top = &mut relation;
+    while let Relation::Map { input, .. } | Relation::Project { input, .. } = top {
+        top = input;
+    }
+    if let Relation::Order { limit, .. } = top {
+        let args = limit.take().into_iter().chain([one]).collect();
+        *limit =
+            Some(Scalar { kind: ExprKind::Extreme { greatest: false, args }, ty: SqlType::Int8 });
+        return relation;
+    }
+    Relation::Order { input: Box::new(relation), order: Vec::new(), offset: None, limit: Some(one) }
 }

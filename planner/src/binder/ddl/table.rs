@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use frazil_functions::Expr;
+use frazil_functions::{Expr, quote_identifier};
 use frazil_types::{Column, Error, Result, SqlState, SqlType};
 use sqlparser::ast::{self, DataType, Ident};
 
@@ -17,7 +17,7 @@ use crate::definition::Edit;
 use crate::parser::ddl::syntax::{
     ColumnDefinition, Constraint, Elements, Rule, SequenceOptions, Written,
 };
-use crate::parser::{Locate, quote_identifier, syntax_error};
+use crate::parser::{Locate, syntax_error};
 use crate::relation::{Field, Scalar};
 
 /// A table in the making.

@@ -2,8 +2,8 @@
 //!
 //! Nothing here changes how a line is read. It only words a hint or a notice.
 
+use frazil_functions::quote_identifier;
 use frazil_planner::copy::{Header, LineFormat};
-use frazil_planner::quote_identifier;
 use frazil_types::{Column, Notice, SqlType};
 
 use super::lines::Fields;
