@@ -53,7 +53,7 @@ def test_what_cannot_spill_is_refused(new_frazil):
     frazil = new_frazil("--memory-limit", "128MiB")
     for query in [
         f"SELECT max(s) FROM generate_series(1, 9) n JOIN {WIDE_ROWS} ON n = sign(i)::int",
-        f"SELECT max(s) OVER () FROM {WIDE_ROWS}",
+        f"SELECT max(s || s) OVER () FROM {WIDE_ROWS}",
         f"WITH RECURSIVE r AS (SELECT s FROM {WIDE_ROWS} UNION SELECT s FROM r) TABLE r",
     ]:
         with pytest.raises(psycopg.errors.OutOfMemory):
@@ -63,8 +63,11 @@ def test_what_cannot_spill_is_refused(new_frazil):
 
 def test_wide_frames_take_linear_time(frazil):
     frame = "(ORDER BY i ROWS BETWEEN 25000 PRECEDING AND 25000 FOLLOWING)"
-    rows = f"SELECT sum(i) OVER w s, min(i) OVER w m FROM generate_series(1, 100000) i WINDOW w AS {frame}"
-    assert frazil.rows(f"SELECT max(s), max(m) FROM ({rows}) r") == [(sum(range(50000, 100001)), 75000)]
+    calls = f"sum(i) OVER {frame} s, min(i) OVER {frame} m"
+    rows = f"SELECT {calls} FROM generate_series(1, 100000) i"
+    assert frazil.rows(f"SELECT max(s), max(m) FROM ({rows}) r") == [
+        (sum(range(50000, 100001)), 75000)
+    ]
 
 
 def test_a_recursion_that_would_not_end_can_be_cancelled(frazil):
@@ -97,7 +100,10 @@ def test_a_view_keeps_grouping_sets_current(frazil):
     frazil.execute("CREATE TABLE t (a int, b int)")
     frazil.execute(f"CREATE MATERIALIZED VIEW v AS {query}")
     for change, expected in [
-        ("INSERT INTO t VALUES (1, 5), (1, 6), (NULL, 7)", [(1, 0, 2, 11), (None, 0, 1, 7), (None, 1, 3, 18)]),
+        (
+            "INSERT INTO t VALUES (1, 5), (1, 6), (NULL, 7)",
+            [(1, 0, 2, 11), (None, 0, 1, 7), (None, 1, 3, 18)],
+        ),
         ("DELETE FROM t", [(None, 1, 0, None)]),
     ]:
         frazil.execute(change)

@@ -85,6 +85,11 @@ impl<'a> Binder<'a> {
             let product = left.join(kind, right, Scalar::boolean(true));
             return Ok((apply_steps(product, steps).filter(on), scope));
         }
+        if kind == JoinKind::Left && steps.iter().any(|s| s.reads(&left) && s.reads(&right)) {
+            // The right side becomes a lateral subquery that gives only the matches.
+            let matches = apply_steps(right, steps).filter(on);
+            return Ok((left.join(kind, matches, Scalar::boolean(true)), scope));
+        }
         // An outer join must test its condition itself, so each subquery goes under one side.
         for step in steps {
             if !step.reads(&right) {
@@ -93,7 +98,7 @@ impl<'a> Binder<'a> {
                 right = step.apply(right);
             } else {
                 let construct =
-                    "a subquery that reads both sides of an outer join, in its condition,";
+                    "a subquery that reads both sides of a RIGHT or FULL JOIN, in its condition,";
                 return Err(Error::unsupported(construct));
             }
         }

@@ -46,6 +46,7 @@ impl<'a> Name<'a> {
     /// Whether it could name a built-in function or type.
     pub fn may_be_builtin(&self) -> bool {
         self.schema.is_none_or(|schema| schema == BUILTIN_SCHEMA)
+            || self.schema == Some("information_schema") && self.name.starts_with("_pg_")
     }
 
     /// The name of a database or a schema, which has one part.

@@ -66,6 +66,9 @@ fn field_name(access: &AccessExpr) -> Option<&Ident> {
 impl<'a> Binder<'a> {
     /// The row of an item of `FROM`. In a join, one of only NULLs stands for a missing match.
     pub(in crate::binder) fn whole_row(&self, range: &Range) -> Result<Scalar> {
+        if let (true, [only]) = (range.is_scalar, &range.columns[..]) {
+            return Ok(only.field.scalar());
+        }
         let columns = range.columns.iter();
         let ty = SqlType::Struct(
             columns.clone().map(|c| Column::new(&c.name, c.field.ty.clone())).collect(),

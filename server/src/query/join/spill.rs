@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::row::{RowConverter, SortField};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use frazil_planner::query::QueryJoin;
@@ -19,13 +19,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::query::Rows;
 use crate::query::bridge::{Source, from_datafusion};
 use crate::query::execution::{Execution, yielding};
-use crate::query::memory::size_of_rows;
+use crate::query::memory::{share, size_of_rows};
 
 const FILES: usize = 16;
 /// Rows that are still too many after this many splits have too few keys to be split.
 const MAX_SPLITS: usize = 4;
-/// One join takes at most this fraction of the limit, since a query may have several.
-const SHARE: usize = 4;
 const HASH_TABLE_BYTES_PER_ROW: usize = 48;
 
 pub(super) fn join(
@@ -46,11 +44,7 @@ async fn start(
     if splits == MAX_SPLITS {
         return super::in_memory(&execution, &plan, left, right);
     }
-    let pool = execution.context.memory_pool();
-    let most = match pool.memory_limit() {
-        MemoryLimit::Finite(limit) => limit / SHARE,
-        _ => usize::MAX,
-    };
+    let (pool, most) = (execution.context.memory_pool(), share(&execution));
     let reservation = MemoryConsumer::new("join").with_can_spill(true).register(pool);
     let (mut rows, mut held, mut fits) = (right.open(), Vec::new(), true);
     while fits && let Some(batch) = rows.try_next().await? {
