@@ -7,7 +7,8 @@ WORKSPACE := --workspace --locked
 PYTHON := bin=$$(scripts/install.sh python) && "$$bin/python"
 PYTEST := $(PYTHON) -m pytest
 
-.PHONY: help demo build release test lint bench crash-campaign differential-campaign query-campaign
+.PHONY: help demo build release test lint bench crash-campaign differential-campaign query-campaign \
+	superset-check
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -45,3 +46,6 @@ differential-campaign: build ## Compare views with Postgres over many more rando
 query-campaign: release ## Compare 100,000 random queries with Postgres
 	export FRAZIL_BIN="$(CARGO_TARGET_DIR)/release/frazil" && \
 	$(PYTEST) tests/test_generated_queries.py --queries 100000 --seed random --timeout 0 -s $(ARGS)
+
+superset-check: build ## Chart a materialized view in Apache Superset
+	$(PYTEST) tests/check_superset.py --timeout 0 $(ARGS)

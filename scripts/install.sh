@@ -9,6 +9,7 @@
 #   seaweedfs   an S3 server with an Iceberg REST catalog
 #   jdbc        a JDK, and Postgres's JDBC driver as postgresql.jar
 #   node        Node.js, and node-postgres under node_modules
+#   superset    Apache Superset, in a virtual environment of its own
 set -euo pipefail
 shopt -s inherit_errexit
 
@@ -66,8 +67,9 @@ install_rocksdb() {
   fi
 }
 
-install_python() {
-  local venv=$tools/python wanted=$repository/requirements.txt
+# from_pypi VENV REQUIREMENTS
+from_pypi() {
+  local venv=$1 wanted=$2
   if ! cmp --silent "$wanted" "$venv/requirements.txt"; then
     python3 -c 'import ensurepip' 2>/dev/null || from_debian python3 python3-venv
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "install Python 3.11 or later as python3"
@@ -78,6 +80,10 @@ install_python() {
   fi
   echo "$venv/bin"
 }
+
+install_python() { from_pypi "$tools/python" "$repository/requirements.txt"; }
+
+install_superset() { from_pypi "$tools/superset" "$repository/tests/clients/superset.txt"; }
 
 install_postgres() {
   local packaged=/usr/lib/postgresql/$POSTGRES_VERSION/bin prefix=$tools/postgres
@@ -123,7 +129,7 @@ install_node() {
   echo "$prefix"
 }
 
-declare -F "install_${1:-}" >/dev/null || fail "usage: $0 compiler|rocksdb|python|postgres|seaweedfs|jdbc|node"
+declare -F "install_${1:-}" >/dev/null || fail "usage: $0 compiler|rocksdb|python|postgres|seaweedfs|jdbc|node|superset"
 umask 022
 mkdir -p "$tools"
 exec 9>"$tools/$1.lock"
