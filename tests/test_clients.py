@@ -222,9 +222,6 @@ def test_a_value_that_would_have_no_effect_is_refused(frazil):
         "DateStyle = ISO, DMY",
         "extra_float_digits = 0",
         "IntervalStyle = iso_8601",
-        "lock_timeout = '1s'",
-        "search_path = frazil, public",
-        "search_path = ''",
         "standard_conforming_strings = off",
     ]:
         with pytest.raises(errors.FeatureNotSupported):

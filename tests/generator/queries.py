@@ -4,7 +4,7 @@ Whatever depends on the order of rows (LIMIT, DISTINCT ON, ROWS frames, ordered 
 total order. Wherever one of several equal values stands for them all, they are spelled alike first.
 
 Three things that Frazil refuses are left out: NaN as a numeric(p, s), a subquery as a key of
-DISTINCT ON or GROUP BY, and a subquery that reads both sides of an outer join in its condition.
+DISTINCT ON or GROUP BY, and a subquery that reads both sides in a right or full join's condition.
 """
 
 import random
@@ -173,7 +173,7 @@ class Queries(Expressions):
         both = replace(around, columns=left.columns + right.columns, identity=identity)
         pairs = [(a, b) for a in left.columns for b in right.columns if a.ty == b.ty]
         tested = both
-        if kind != "INNER":
+        if kind in ("RIGHT", "FULL"):
             one_side = replace(both, columns=self.rng.choice([left, right]).columns)
             tested = self.rng.choice([one_side, replace(both, nesting=0)])
         if kind == "CROSS":
