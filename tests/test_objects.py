@@ -103,13 +103,16 @@ def test_a_transaction_fails_if_a_table_changed_shape_under_it(frazil, first, se
             slow.execute("COMMIT")
 
 
-def test_a_view_that_outgrows_memory_fails_alone(new_frazil):
+@pytest.mark.parametrize("then", ["", "JOIN t c ON c.i = a.i + b.i"])
+def test_a_view_that_outgrows_memory_fails_alone(new_frazil, then):
     frazil = new_frazil("--memory-limit", "64MiB")
     frazil.execute(
         "CREATE TABLE t AS SELECT i, repeat('x', 20000) AS pad FROM generate_series(1, 300) i"
     )
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="do not fit in memory"):
-        frazil.execute("CREATE MATERIALIZED VIEW pairs AS SELECT a.*, b.i AS j FROM t a, t b")
+        frazil.execute(
+            f"CREATE MATERIALIZED VIEW pairs AS SELECT a.*, b.i AS j FROM t a CROSS JOIN t b {then}"
+        )
     frazil.execute("DELETE FROM t WHERE i > 1; DROP MATERIALIZED VIEW pairs")
     assert frazil.value("SELECT count(*) FROM t") == 1
 
@@ -122,3 +125,14 @@ def test_a_view_takes_the_deepest_expression_that_can_be_stored(frazil):
     assert frazil.rows("SELECT n FROM v ORDER BY n") == [(200,), (400,)]
     with pytest.raises(errors.StatementTooComplex):
         frazil.execute(f"CREATE MATERIALIZED VIEW w AS SELECT {' + '.join(['a'] * 490)} FROM t")
+
+
+def test_a_view_that_would_take_hours_can_be_dropped(frazil):
+    frazil.execute("CREATE TABLE t AS SELECT i FROM generate_series(1, 30000) i")
+    query = "SELECT count(*) FROM t a JOIN t b ON a.i < b.i"
+    impatient = frazil.connect(options="-c statement_timeout=2s")
+    with impatient, pytest.raises(errors.QueryCanceled):
+        impatient.execute(f"CREATE MATERIALIZED VIEW v AS {query}")
+    frazil.execute("DROP MATERIALIZED VIEW v")
+    frazil.execute("INSERT INTO t VALUES (0)")
+    assert frazil.rows("SELECT name FROM frazil.views") == []

@@ -58,4 +58,6 @@ pub struct Rejected {
     pub offset: i64,
     pub payload: Option<Vec<u8>>,
     pub reason: String,
+    /// Whether it stands for messages that were deleted before this reader came to them.
+    pub is_gap: bool,
 }

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use frazil_functions::{Environment, Expr};
+use frazil_planner::catalog::ObjectId;
 use frazil_storage::{StateView, VNODES};
-use frazil_types::{ChangeBatch, Datum, Epoch, Failures, Result};
+use frazil_types::{ChangeBatch, Datum, Epoch, Error, Failures, Result, SqlState};
 
 use crate::{Opening, ViewOutcome, panic_error};
 
@@ -29,15 +30,23 @@ impl Place {
 }
 
 pub(crate) struct ViewContext {
+    view: ObjectId,
     pub place: Place,
+    most_pending: usize,
     open: OpenEpoch,
     environment: Environment,
     outcome: RefCell<ViewOutcome>,
 }
 
 impl ViewContext {
-    pub fn new(place: Place, open: OpenEpoch, environment: Environment) -> Self {
-        Self { place, open, environment, outcome: RefCell::default() }
+    pub fn new(
+        view: ObjectId,
+        place: Place,
+        open: OpenEpoch,
+        environment: Environment,
+        most_pending: usize,
+    ) -> Self {
+        Self { view, most_pending, place, open, environment, outcome: RefCell::default() }
     }
 
     pub fn epoch(&self) -> Option<Epoch> {
@@ -63,6 +72,27 @@ impl ViewContext {
                 outcome.failure = Some(error);
                 None
             }
+        }
+    }
+
+    /// Running out of memory would end the server, and do so again at each restart.
+    pub fn check_pending(&self, bytes: usize) -> Result<()> {
+        if bytes <= self.most_pending {
+            return Ok(());
+        }
+        Err(Error::new(SqlState::OutOfMemory, "the changes of one epoch do not fit in memory")
+            .with_detail(
+                "A join may be multiplying its input. Narrow it, or raise --memory-limit.",
+            ))
+    }
+
+    pub fn check_wanted(&self) -> Result<()> {
+        let is_doomed =
+            self.open.borrow().as_ref().is_some_and(|open| open.doomed.lock().contains(&self.view));
+        if is_doomed {
+            Err(Error::new(SqlState::QueryCanceled, "it is being dropped"))
+        } else {
+            Ok(())
         }
     }
 

@@ -47,7 +47,8 @@ pub(crate) fn host<'scope>(
                 drain(&mut |changes| {
                     view.attempt(|context| {
                         fail::fail_point!("operator-panic");
-                        operator.push(port, changes, context, &mut emitted)
+                        operator.push(port, changes, context, &mut emitted)?;
+                        view.check_pending(operator.pending_size())
                     });
                 });
             }
@@ -59,6 +60,7 @@ pub(crate) fn host<'scope>(
                 let finish = view.attempt(|context| operator.finish_epoch(context, &mut emitted));
                 finished = finish != Some(Finish::MoreToCome);
                 if !finished {
+                    view.attempt(|_| view.check_wanted());
                     activator.activate();
                 }
             }

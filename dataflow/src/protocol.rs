@@ -1,12 +1,14 @@
 //! What the server and the workers say to each other about an epoch.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::BooleanArray;
 use frazil_planner::catalog::{Object, ObjectId};
 use frazil_storage::{Run, StateView, StoredRelation};
 use frazil_types::{ChangeBatch, Epoch, Error, Result};
+
+use parking_lot::Mutex;
 
 use crate::ErrorLog;
 
@@ -22,8 +24,8 @@ pub struct ScanId {
 pub struct Memory {
     /// For the caches of all operators together.
     pub caches: usize,
-    /// For one view's changes in one epoch, which are held until it commits. Past this, it fails.
-    pub epoch_output: usize,
+    /// For what one operator holds of an epoch on one worker. Past this, its view fails.
+    pub pending: usize,
 }
 
 /// The start of an epoch.
@@ -38,12 +40,16 @@ pub struct Opening {
     /// Views and sinks to go on with from their stored state.
     pub resume: Vec<Arc<Object>>,
     pub gates: HashMap<ScanId, Gate>,
+    pub doomed: Doomed,
 }
+
+/// Views whose `DROP` is waiting for the epoch to end. They give up any long work.
+pub type Doomed = Arc<Mutex<HashSet<ObjectId>>>;
 
 /// Stands before a scan that is still loading. It lets through changes to the rows that have been
 /// loaded, and drops the others: a later page of the load will read their effect.
 pub enum Gate {
-    /// Nothing is loaded yet.
+    /// The load will read every row that changes in this epoch.
     Closed,
     /// The rows stored below the key `cursor` are loaded, as of the start of the epoch.
     Below { relation: StoredRelation, cursor: Vec<u8> },

@@ -58,11 +58,12 @@ impl Dataflow {
         let place = Place { worker: worker.index(), workers: worker.peers() };
         let zone: Result<_> = TimeZone::parse(&plan.time_zone);
         let environment = Environment::new(zone.clone().unwrap_or_else(|_| TimeZone::utc()));
-        let context = Rc::new(ViewContext::new(place, open.clone(), environment));
+        let context =
+            Rc::new(ViewContext::new(object.id, place, open.clone(), environment, memory.pending));
         // A zone that this release no longer knows fails the view, and not the worker.
         context.attempt(|_| zone);
 
-        let result = Materialize::new(layout::rows(object), &plan.root, memory.epoch_output);
+        let result = Materialize::new(layout::rows(object), &plan.root);
         let result_key = result.key();
         let mut dataflow = Self {
             context,
@@ -133,6 +134,7 @@ impl<'scope> Renderer<'_, 'scope> {
                     key.clone(),
                     calls,
                     &input.types,
+                    node.append_only,
                     self.is_new,
                 );
                 let input = self.render(input);

@@ -29,13 +29,11 @@ pub struct Workers {
     inputs: BTreeMap<ObjectId, Vec<ObjectId>>,
     /// Objects that have changed in this epoch, and views that have had input of their own.
     stirred: HashSet<ObjectId>,
-    next_worker: usize,
 }
 
 impl Workers {
     pub fn start(count: usize, memory: Memory, stack_bytes: usize) -> Result<Self> {
-        let share =
-            Memory { caches: memory.caches / count, epoch_output: memory.epoch_output / count };
+        let share = Memory { caches: memory.caches / count, ..memory };
         let (peers, _) =
             timely::CommunicationConfig::Process(count).try_build().map_err(Error::internal)?;
         let (report, outcomes) = bounded(count);
@@ -66,14 +64,7 @@ impl Workers {
             threads.push(thread.map_err(Error::internal)?.thread().clone());
             commands.push(send);
         }
-        Ok(Self {
-            commands,
-            outcomes,
-            threads,
-            inputs: BTreeMap::new(),
-            stirred: HashSet::new(),
-            next_worker: 0,
-        })
+        Ok(Self { commands, outcomes, threads, inputs: BTreeMap::new(), stirred: HashSet::new() })
     }
 
     pub fn open(&mut self, opening: Opening) -> Result<()> {
@@ -88,16 +79,18 @@ impl Workers {
         self.broadcast(|| Command::Open(opening.clone()))
     }
 
-    /// Gives changes of a table or source to every view that reads it.
+    /// Gives changes of a table or source to every view that reads it. They all enter at one worker,
+    /// so rows that meet no exchange reach a log or an outbox in the order in which they came.
     pub fn feed(&mut self, object: ObjectId, changes: ChangeBatch) -> Result<()> {
         self.stirred.insert(object);
-        self.deal(Command::Feed(object, changes))
+        self.send(object.0 as usize % self.commands.len(), Command::Feed(object, changes))
     }
 
-    /// Gives one scan of a new view rows that were there before it.
+    /// Gives one scan of a new view rows that were there before it. They enter at the first worker,
+    /// whose part of an epoch comes first in a log.
     pub fn load(&mut self, scan: ScanId, rows: ChangeBatch) -> Result<()> {
         self.stirred.insert(scan.view);
-        self.deal(Command::Load(scan, rows))
+        self.send(0, Command::Load(scan, rows))
     }
 
     /// Ends the epoch. Only views downstream of its input are advanced, and they are returned.
@@ -129,11 +122,6 @@ impl Workers {
             stages[stage].push(*view);
         }
         stages
-    }
-
-    fn deal(&mut self, command: Command) -> Result<()> {
-        self.next_worker = (self.next_worker + 1) % self.commands.len();
-        self.send(self.next_worker, command)
     }
 
     fn broadcast(&self, command: impl Fn() -> Command) -> Result<()> {

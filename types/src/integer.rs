@@ -16,6 +16,11 @@ pub(crate) fn parse<T: TryFrom<i128>>(text: &str, ty: &SqlType) -> Result<T> {
     let magnitude = digit_values(digits, radix)
         .try_fold(0u64, |value, digit| value.checked_mul(radix.into())?.checked_add(digit.into()));
     let magnitude = i128::from(magnitude.ok_or_else(out_of_range)?);
+    // Postgres notices an overflow as it goes, one digit late, and so before any junk that follows.
+    let bound = 1i128 << (8 * size_of::<T>() - 1);
+    if magnitude / i128::from(radix) > bound / i128::from(radix) {
+        return Err(out_of_range());
+    }
     if digits.is_empty() || !rest.is_empty() {
         return Err(Error::invalid_input(ty, text));
     }

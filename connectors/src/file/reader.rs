@@ -166,6 +166,7 @@ impl FileReader {
             && self.reported_tails.insert((file.name.clone(), tail.start))
         {
             self.collector.report(Rejected {
+                is_gap: false,
                 partition: file.name,
                 offset: tail.start,
                 payload: Some(sample(&tail.bytes)),
@@ -186,8 +187,13 @@ impl FileReader {
         }
         while self.collector.has_room() && !range.is_empty() {
             let offset = range.start;
-            let rejected =
-                |payload, reason| Rejected { partition: name.clone(), offset, payload, reason };
+            let rejected = |payload, reason| Rejected {
+                partition: name.clone(),
+                offset,
+                payload,
+                reason,
+                is_gap: false,
+            };
             let line = self.lines.as_mut().map_or(Ok(None), Lines::next).map_err(explain)?;
             let Some(line) = line else {
                 if self.watch.is_some() {

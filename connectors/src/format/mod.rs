@@ -127,7 +127,7 @@ impl Collector {
         self.bytes += payload.map_or(0, <[u8]>::len);
         outcome.or_else(|reason| {
             let (partition, payload) = (partition.to_string(), payload.map(<[u8]>::to_vec));
-            self.push_bad(Rejected { partition, offset, payload, reason })
+            self.push_bad(Rejected { partition, offset, payload, reason, is_gap: false })
         })
     }
 

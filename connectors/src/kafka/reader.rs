@@ -116,8 +116,8 @@ impl KafkaReader {
             self.partitions.extend(new.map(|id| Partition::new(id, 0, i64::MAX)));
         }
         for (partition, span) in self.partitions.iter_mut().zip(spans) {
-            if partition.next < span.start && !self.is_replay {
-                let (first, last) = (partition.next, span.start - 1);
+            let (first, last) = (partition.next, span.start.min(partition.until) - 1);
+            if first <= last {
                 self.collector.report(Rejected {
                     partition: partition.id.to_string(),
                     offset: first,
@@ -125,6 +125,7 @@ impl KafkaReader {
                     reason: format!(
                         "offsets {first} to {last} were deleted from Kafka before they were read"
                     ),
+                    is_gap: true,
                 });
             }
             partition.advance(span.start);

@@ -7,7 +7,7 @@ use arrow::array::BooleanArray;
 use foldhash::{HashMap, HashMapExt};
 use frazil_planner::stream::StreamNode;
 use frazil_storage::{Layout, Log, RunBuilder, StoredRelation, encode_rows};
-use frazil_types::{Batch, ChangeBatch, Error, Result, SqlState};
+use frazil_types::{Batch, ChangeBatch, Error, Result};
 
 use super::{Finish, Operator};
 use crate::context::Context;
@@ -19,14 +19,13 @@ pub(crate) struct Materialize {
     meet_on: Option<Vec<usize>>,
     changes: Vec<ChangeBatch>,
     bytes: usize,
-    most_bytes: usize,
 }
 
 impl Materialize {
-    pub fn new(relation: StoredRelation, input: &StreamNode, most_bytes: usize) -> Self {
+    pub fn new(relation: StoredRelation, input: &StreamNode) -> Self {
         let all_columns = || (0..input.types.len()).collect();
         let meet_on = (!input.append_only).then(|| input.key.clone().unwrap_or_else(all_columns));
-        Self { relation, meet_on, changes: Vec::new(), bytes: 0, most_bytes }
+        Self { relation, meet_on, changes: Vec::new(), bytes: 0 }
     }
 
     pub fn key(&self) -> Option<KeyColumns> {
@@ -55,19 +54,15 @@ impl Operator for Materialize {
         for column in changes.to_weighted().columns() {
             self.bytes += column.to_data().get_slice_memory_size()?;
         }
-        // Running out of memory would end the server, and do so again at each restart.
-        if self.bytes > self.most_bytes {
-            self.changes.clear();
-            return Err(Error::new(
-                SqlState::OutOfMemory,
-                "the changes of one epoch do not fit in memory",
-            )
-            .with_detail(
-                "A join may be multiplying its input. Narrow it, or raise --memory-limit.",
-            ));
+        if self.meet_on.is_none() && changes.weights().iter().any(|&weight| weight < 0) {
+            return Err(Error::internal("a row of an append-only view was retracted"));
         }
         self.changes.push(changes);
         Ok(())
+    }
+
+    fn pending_size(&self) -> usize {
+        self.bytes
     }
 
     fn finish_epoch(&mut self, context: &mut Context, _: &mut Vec<ChangeBatch>) -> Result<Finish> {

@@ -43,6 +43,11 @@ pub(crate) trait Operator {
         Ok(Finish::Done)
     }
 
+    /// The memory that the open epoch has cost so far. Asked after each `push`.
+    fn pending_size(&self) -> usize {
+        0
+    }
+
     /// The memory held by copies of stored state.
     fn cache_size(&self) -> usize {
         0

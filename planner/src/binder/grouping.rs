@@ -189,6 +189,13 @@ impl<'a> Binder<'a> {
         having: Option<&mut Scalar>,
     ) -> Result<Relation> {
         let all_keys: Set = sets.iter().flatten().copied().collect();
+        for &at in all_keys.iter().filter(|at| !sets.iter().all(|set| set.contains(at))) {
+            // Constants are not rewritten to their keys, so this one would not show as NULL.
+            if targets[at].value.scalar().is_none_or(|key| matches!(key.kind, ExprKind::Literal(_)))
+            {
+                return Err(Error::unsupported("a constant in ROLLUP, CUBE or GROUPING SETS"));
+            }
+        }
         let keys =
             all_keys.into_iter().filter_map(|at| Some((at, targets[at].value.scalar()?.clone())));
         let keys: Vec<_> = keys.collect();

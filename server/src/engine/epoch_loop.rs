@@ -123,7 +123,7 @@ impl EpochLoop {
         }
 
         let state = self.newest_state();
-        self.views.open_epoch(self.epoch, state, &mut self.workers)?;
+        self.views.open_epoch(self.epoch, state, &mut self.sources, &mut self.workers)?;
         for (table, changes) in changes {
             self.workers.feed(table, changes)?;
         }
@@ -170,7 +170,6 @@ impl EpochLoop {
                         Start::View { backlogs, outbox } => {
                             let load = super::loading::plan(
                                 &object,
-                                self.epoch,
                                 &self.catalog,
                                 &self.sources,
                                 &backlogs,
@@ -187,6 +186,7 @@ impl EpochLoop {
                     draft.writes.cleared.push(KeyRange::of_object(id.0));
                     self.sources.remove(id);
                     self.views.remove(id);
+                    self.shared.doomed.lock().remove(&id);
                     self.shared.sequences.remove(id);
                     self.shared.troubles.clear(id);
                 }
@@ -210,7 +210,7 @@ impl EpochLoop {
         loop {
             let mut intake = Intake::default();
             self.sources.take_input(&mut self.workers, &mut intake, draft)?;
-            self.views.take_replays(&mut self.workers, &mut intake)?;
+            self.views.take_replays(&mut self.workers, &mut intake, draft)?;
             bytes += intake.bytes;
 
             let client_waits = client_waits || !self.inbox.requests.is_empty();

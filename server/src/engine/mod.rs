@@ -37,9 +37,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use bytesize::ByteSize;
-use frazil_dataflow::{Memory, panic_error};
+use frazil_dataflow::{Doomed, Memory, panic_error};
 use frazil_lakehouse::BuiltinCatalog;
 use frazil_planner::catalog::{Catalog, Object, ObjectId};
 use frazil_storage::Store;
@@ -94,8 +95,8 @@ impl MemoryBudget {
 
     fn dataflows(self) -> Memory {
         // To exceed this fails a view for good, so a small limit must not make that likely.
-        const LEAST_OUTPUT: usize = 256 << 20;
-        Memory { caches: self.0 / 4, epoch_output: (self.0 / 4).max(LEAST_OUTPUT) }
+        const LEAST_PENDING: usize = 256 << 20;
+        Memory { caches: self.0 / 4, pending: (self.0 / 4).max(LEAST_PENDING) }
     }
 
     fn rocksdb(self) -> usize {
@@ -121,6 +122,7 @@ struct Shared {
     mailbox: Mailbox,
     connectors: Connectors,
     troubles: Troubles,
+    doomed: Doomed,
     memory: MemoryBudget,
     runtime: tokio::runtime::Handle,
     sequences: Arc<Sequences>,
@@ -157,6 +159,7 @@ impl Engine {
             mailbox,
             connectors: Connectors::new(config, store.clone())?,
             troubles: Troubles::default(),
+            doomed: Doomed::default(),
             memory: config.memory,
             runtime: tokio::runtime::Handle::current(),
             sequences,
@@ -224,8 +227,12 @@ impl Engine {
 
     /// Commits what is in flight, and ends the engine's threads.
     pub async fn stop(&self) -> Result<()> {
-        let stopped = self.shared.mailbox.send(Work::Stop).await;
-        if let Some(epoch_loop) = { self.epoch_loop.lock().take() } {
+        // An epoch that is not committed has acknowledged nothing, so a slow one can be left.
+        const PATIENCE: Duration = Duration::from_secs(10);
+        let stopped = tokio::time::timeout(PATIENCE, self.shared.mailbox.send(Work::Stop)).await;
+        let epoch_loop = self.epoch_loop.lock().take().filter(|_| stopped.is_ok());
+        let stopped = stopped.unwrap_or(Ok(()));
+        if let Some(epoch_loop) = epoch_loop {
             blocking(|| epoch_loop.join().map_err(|panic| panic_error(&*panic))).await?;
         }
         let store = self.store.clone();

@@ -69,17 +69,17 @@ impl ViewState {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ScanLoad {
-    /// The stored keys from `cursor` to `end`.
+    /// The stored keys from `cursor` on.
     Stored {
         cursor: Vec<u8>,
-        end: Vec<u8>,
     },
-    /// A source's messages from `next` to `until`, where the view joined the source's own reader.
-    /// That reader must also reach `backlog`, the source's end when the view was created.
+    /// A source's messages from `next` to `until`. Once `is_joined`, the view takes all later ones
+    /// from the source's own reader, which must then reach `backlog`, the source's end at `CREATE`.
     Source {
         next: Offsets,
         until: Offsets,
         backlog: Offsets,
+        is_joined: bool,
     },
     Done,
 }

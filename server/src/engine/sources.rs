@@ -27,6 +27,14 @@ struct Running {
     is_unsaved: bool,
     /// Whether it waits for a sink downstream to make room in its outbox.
     is_held_back: bool,
+    /// Whether it waits for a new view to catch up with it.
+    is_awaiting_view: bool,
+}
+
+impl Running {
+    fn may_go_on(&self) -> bool {
+        !self.is_held_back && !self.is_awaiting_view
+    }
 }
 
 impl Sources {
@@ -43,8 +51,16 @@ impl Sources {
 
     pub fn resume(&mut self, source: &Arc<Object>, progress: SourceProgress) -> Result<()> {
         let feed = Feed::start(&self.shared, source, source.id, progress.offsets.clone(), None)?;
-        self.running
-            .insert(source.id, Running { feed, progress, is_unsaved: true, is_held_back: false });
+        self.running.insert(
+            source.id,
+            Running {
+                feed,
+                progress,
+                is_unsaved: true,
+                is_held_back: false,
+                is_awaiting_view: false,
+            },
+        );
         Ok(())
     }
 
@@ -66,8 +82,14 @@ impl Sources {
             || (self.shared.troubles.get(id).is_some() && !source.feed.has_input())
     }
 
+    pub fn await_views(&mut self, sources: &HashSet<ObjectId>) {
+        self.running
+            .iter_mut()
+            .for_each(|(id, source)| source.is_awaiting_view = sources.contains(id));
+    }
+
     pub fn have_input(&self) -> bool {
-        self.running.values().any(|source| !source.is_held_back && source.feed.has_input())
+        self.running.values().any(|source| source.may_go_on() && source.feed.has_input())
     }
 
     /// Feeds the workers at most one batch of each source.
@@ -77,7 +99,7 @@ impl Sources {
         intake: &mut Intake,
         draft: &mut Draft,
     ) -> Result<()> {
-        for (&id, source) in self.running.iter_mut().filter(|(_, source)| !source.is_held_back) {
+        for (&id, source) in self.running.iter_mut().filter(|(_, source)| source.may_go_on()) {
             let Some(Event::Batch(batch)) = source.feed.take(intake) else { continue };
             source.is_unsaved = true;
             source.progress.offsets.extend(batch.offsets);

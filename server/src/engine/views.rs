@@ -138,12 +138,14 @@ impl Views {
         &mut self,
         epoch: Epoch,
         state: StateView,
+        sources: &mut Sources,
         workers: &mut Workers,
     ) -> Result<()> {
         let mut pages = Pages::default();
         for loader in self.loaders.values_mut() {
-            loader.read_pages(&state, &mut pages)?;
+            loader.open_epoch(&state, sources, &mut pages)?;
         }
+        sources.await_views(&pages.awaited);
         workers.open(Opening {
             epoch,
             state,
@@ -151,12 +153,18 @@ impl Views {
             create: std::mem::take(&mut self.to_create),
             resume: std::mem::take(&mut self.to_resume),
             gates: pages.gates,
+            doomed: self.shared.doomed.clone(),
         })?;
         pages.rows.into_iter().try_for_each(|(scan, rows)| workers.load(scan, rows))
     }
 
-    pub fn take_replays(&mut self, workers: &mut Workers, intake: &mut Intake) -> Result<()> {
-        self.loaders.values_mut().try_for_each(|loader| loader.take_replays(workers, intake))
+    pub fn take_replays(
+        &mut self,
+        workers: &mut Workers,
+        intake: &mut Intake,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        self.loaders.values_mut().try_for_each(|loader| loader.take_replays(workers, intake, draft))
     }
 
     pub fn close_epoch(

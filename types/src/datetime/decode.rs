@@ -281,18 +281,24 @@ impl<'a> Fields<'a> {
             let alone = self.has_no_date() && self.time.is_none() && self.zone.is_none();
             return if alone { Ok(special) } else { Err(Fault::Syntax) };
         }
-        let mut moment = Moment { days: self.days()?, micros: self.micros()?, offset: None };
+        let offset_of_word = |word, local| {
+            let offset = session_zone.offset_of_abbreviation(word, local);
+            offset
+                .or_else(|| Some(TimeZone::lookup(word).ok()?.offset_of_local(local)))
+                .ok_or(Fault::Syntax)
+        };
+        // A word that is no zone is reported before a field that is out of range.
+        let days = self.days().or_else(|fault| match self.zone {
+            Some(Zone::Word(word)) => offset_of_word(word, 0).and(Err(fault)),
+            _ => Err(fault),
+        })?;
+        let mut moment = Moment { days, micros: self.micros()?, offset: None };
         let local = moment.local();
         moment.offset = match self.zone {
             None => None,
             Some(Zone::Offset(seconds)) => Some(seconds),
             Some(Zone::Named(zone)) => Some(zone.offset_of_local(local)),
-            Some(Zone::Word(word)) => Some(
-                session_zone
-                    .offset_of_abbreviation(word, local)
-                    .or_else(|| Some(TimeZone::lookup(word).ok()?.offset_of_local(local)))
-                    .ok_or(Fault::Syntax)?,
-            ),
+            Some(Zone::Word(word)) => Some(offset_of_word(word, local)?),
         };
         Ok(Reading::Finite(moment))
     }

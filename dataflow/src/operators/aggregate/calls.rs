@@ -98,7 +98,7 @@ impl CallState for Running {
     }
 
     fn memory_size(&self) -> usize {
-        self.totals.memory_size()
+        self.totals.memory_size() + self.distinct.as_ref().map_or(0, ValueCounts::memory_size)
     }
 }
 
@@ -201,7 +201,9 @@ impl CallState for Extreme {
     }
 
     fn memory_size(&self) -> usize {
-        self.best_bytes + self.best.len() * (size_of::<Ranked>() + ENTRY_OVERHEAD)
+        self.counts.memory_size()
+            + self.best_bytes
+            + self.best.len() * (size_of::<Ranked>() + ENTRY_OVERHEAD)
     }
 }
 

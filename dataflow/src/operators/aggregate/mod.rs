@@ -42,6 +42,10 @@ pub(crate) struct Aggregate {
     touched: Vec<u32>,
     /// Whether the row of an aggregate with no grouping columns is still to be inserted.
     owes_first_row: bool,
+    /// Set for `DISTINCT` over append-only input, whose row for a group is given once and for all.
+    append_only: bool,
+    /// What `cache_size` was when the epoch began.
+    size_before: usize,
 }
 
 impl Aggregate {
@@ -51,6 +55,7 @@ impl Aggregate {
         key: KeyColumns,
         calls: &[StreamAggregate],
         input_types: &[SqlType],
+        append_only: bool,
         is_new: bool,
     ) -> Self {
         Self {
@@ -64,6 +69,8 @@ impl Aggregate {
             call_states: calls.iter().map(|call| call_state(view, call, input_types)).collect(),
             complete: is_new,
             touched: Vec::new(),
+            append_only,
+            size_before: 0,
         }
     }
 
@@ -146,11 +153,14 @@ impl Operator for Aggregate {
         output: &mut Vec<ChangeBatch>,
     ) -> Result<()> {
         let touched_before = self.touched.len();
+        if touched_before == 0 {
+            self.size_before = self.cache_size();
+        }
         let groups = self.assign_groups(&changes, context)?;
 
         let newly_touched = self.touched[touched_before..].iter().copied();
         let outdated: Vec<u32> = newly_touched.filter(|&group| self.groups[group].exists).collect();
-        if !outdated.is_empty() {
+        if !outdated.is_empty() && !self.append_only {
             output.push(self.output_rows(&outdated, -1, context)?);
         }
 
@@ -190,7 +200,7 @@ impl Operator for Aggregate {
                 self.groups[number].save(&mut saved);
                 self.call_states.iter().for_each(|call| call.save(number, &mut saved));
                 run.put(&stored_key, &saved);
-                live.push(number);
+                live.extend((!existed || !self.append_only).then_some(number));
             } else if existed {
                 run.delete(&stored_key);
             }
@@ -200,6 +210,10 @@ impl Operator for Aggregate {
             output.push(self.output_rows(groups, 1, context)?);
         }
         Ok(Finish::Done)
+    }
+
+    fn pending_size(&self) -> usize {
+        self.cache_size().saturating_sub(self.size_before)
     }
 
     fn cache_size(&self) -> usize {

@@ -11,7 +11,7 @@ use frazil_types::Result;
 
 use super::groups::Groups;
 use crate::context::Context;
-use crate::operators::too_many_rows;
+use crate::operators::{ENTRY_OVERHEAD, too_many_rows};
 
 const COUNT_BYTES: usize = size_of::<i64>();
 
@@ -19,6 +19,7 @@ pub struct ValueCounts {
     state: StateId,
     /// The open epoch's changes, by group (big-endian) ++ rank.
     changes: BTreeMap<Box<[u8]>, Change>,
+    changes_size: usize,
     scratch: Vec<u8>,
 }
 
@@ -43,7 +44,7 @@ pub struct Crossing {
 
 impl ValueCounts {
     pub fn new(state: StateId) -> Self {
-        Self { state, changes: BTreeMap::new(), scratch: Vec::new() }
+        Self { state, changes: BTreeMap::new(), changes_size: 0, scratch: Vec::new() }
     }
 
     pub fn add(&mut self, group: u32, rank: &[u8], row: &[u8], weight: i64) -> Result<()> {
@@ -54,16 +55,22 @@ impl ValueCounts {
             Some(Change { weight: sum, .. }) => {
                 *sum = sum.checked_add(weight).ok_or_else(too_many_rows)?
             }
-            None => drop(
-                self.changes.insert(self.scratch[..].into(), Change { weight, row: row.into() }),
-            ),
+            None => {
+                self.changes_size += rank.len() + row.len() + 2 * ENTRY_OVERHEAD;
+                self.changes.insert(self.scratch[..].into(), Change { weight, row: row.into() });
+            }
         }
         Ok(())
+    }
+
+    pub fn memory_size(&self) -> usize {
+        self.changes_size
     }
 
     /// Writes the epoch's changes. Returns the crossings, by group and then by rank.
     pub fn settle(&mut self, groups: &Groups, context: &mut Context) -> Result<Vec<Crossing>> {
         let (mut run, mut crossings) = (RunBuilder::default(), Vec::new());
+        self.changes_size = 0;
         for (entry, Change { weight, row }) in std::mem::take(&mut self.changes) {
             let Some((group, rank)) = entry.split_first_chunk().filter(|_| weight != 0) else {
                 continue;

@@ -122,6 +122,10 @@ impl Operator for Join {
         Ok(Finish::MoreToCome)
     }
 
+    fn pending_size(&self) -> usize {
+        self.sides.iter().map(|side| side.changes_size).sum()
+    }
+
     fn cache_size(&self) -> usize {
         self.sides.iter().map(Side::cache_size).sum()
     }

@@ -28,6 +28,7 @@ pub(crate) struct Side {
     /// Whether no row occurs twice, so that a change needs no read of its count.
     unique: bool,
     changes: hashbrown::HashMap<Vec<u8>, Bucket>,
+    pub(super) changes_size: usize,
     cache: HashMap<Box<[u8]>, Rc<Bucket>>,
     cache_size: usize,
     /// Whether a key that is not cached is known to have no rows.
@@ -43,6 +44,7 @@ impl Side {
             append_only: input.append_only,
             unique: input.key.is_some(),
             changes: Default::default(),
+            changes_size: 0,
             cache: HashMap::default(),
             cache_size: 0,
             complete: is_new,
@@ -60,6 +62,7 @@ impl Side {
         let (keys, rows) = (self.key.encode(changes.rows())?, encode_rows(changes.rows())?);
         for (index, &weight) in changes.weights().iter().enumerate() {
             if null_keys.as_ref().is_none_or(|nulls| nulls.is_valid(index)) {
+                self.changes_size += rows.get(index).len() + ENTRY_OVERHEAD;
                 self.changes.entry_ref(keys.get(index)).or_default().push(rows.get(index), weight);
             }
         }
@@ -75,6 +78,7 @@ impl Side {
         let Some(mut changes) = self.changes.remove(key) else { return Ok(None) };
         if self.changes.is_empty() {
             self.changes.shrink_to_fit();
+            self.changes_size = 0;
         }
         if !self.append_only {
             changes.sum()?;

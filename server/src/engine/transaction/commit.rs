@@ -56,6 +56,12 @@ impl Transaction {
         let views = created.filter(|object| object.stream_plan().is_some()).collect();
         let commit =
             writer.sequence(self.catalog_changes, self.runs.runs().to_vec(), self.changes)?;
+        shared.doomed.lock().extend(commit.catalog_changes.iter().filter_map(
+            |change| match change {
+                CatalogChange::Drop(id) => Some(*id),
+                CatalogChange::Create { .. } | CatalogChange::Replace { .. } => None,
+            },
+        ));
         let committed = shared.mailbox.send(Work::Commit(commit));
         drop((writer, self.snapshot, self.state, self.runs));
         committed.await?;
