@@ -225,6 +225,7 @@ CAUSES = [
     (CLEAN.replace("1.50", '""').encode(), "FORCE_NULL (price)"),
     (CLEAN.replace("2024-03-25", "25/03/2024").encode(), "day first"),
     (f"{CLEAN}All,Total,\n".encode(), "a total or a note"),
+    (CLEAN.replace(",", ", ").encode(), "Such spaces"),
     (CLEAN.encode("cp1252"), "not UTF-8"),
     (CLEAN.encode("utf-16"), "UTF-16"),
     (b"price,name,day\n1,2,2024-03-25\n", "COPY prices (price, name, day)"),

@@ -209,10 +209,14 @@ impl Layout {
             Sign::Brackets => (pick("<", blank), pick(">", blank)),
             Sign::Elsewhere => ("", ""),
         };
+        // NaN has no point, and Postgres's result ends where the template asks for one.
+        let ends_at_point = digits == "NaN" && self.has_point && self.whole >= digits.len();
+        let after = if ends_at_point { "" } else { after };
         let all = self.places(digits);
         let (mut places, mut is_after_digit) = (all.iter(), false);
         for piece in self.pieces.iter() {
             match piece {
+                Piece::Place if ends_at_point && all.len() - places.len() == self.whole => break,
                 Piece::Place => match places.next() {
                     Some(Some(shown)) => {
                         out.push_str(std::mem::take(&mut before));

@@ -95,6 +95,13 @@ impl TextReader {
         }
         let split = self.fields.split(line, &self.format);
         if is_first && self.suspect(line).is_padded() {
+            // In a header the spaces can only be layout, so those in the rows are not data either.
+            if matches!(self.format.header, Header::Present) && self.suspect(line).is_header() {
+                let error = bad_format("the header has a space after each delimiter").with_hint(
+                    "Such spaces would be kept in text values. Remove them from the file.",
+                );
+                return Err(self.at_line(error, line));
+            }
             let kept = "has a space after each delimiter; such spaces are kept in text values";
             notices.push(Notice(format!("{} {kept}", self.place())));
         }
