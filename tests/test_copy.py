@@ -225,7 +225,6 @@ CAUSES = [
     (CLEAN.replace("1.50", '""').encode(), "FORCE_NULL (price)"),
     (CLEAN.replace("2024-03-25", "25/03/2024").encode(), "day first"),
     (f"{CLEAN}All,Total,\n".encode(), "a total or a note"),
-    (CLEAN.replace(",", ", ").encode(), "Such spaces"),
     (CLEAN.encode("cp1252"), "not UTF-8"),
     (CLEAN.encode("utf-16"), "UTF-16"),
     (b"price,name,day\n1,2,2024-03-25\n", "COPY prices (price, name, day)"),
@@ -238,6 +237,8 @@ def test_a_file_from_a_spreadsheet_is_read_rightly_or_its_fault_is_named(connect
         with pytest.raises(psycopg.DataError) as failure:
             load(connection, "COPY prices FROM STDIN CSV HEADER", data)
         assert cause in failure.value.diag.message_hint, data
+    with pytest.raises(psycopg.DataError, match="header has a space after each delimiter"):
+        load(connection, "COPY prices (price, name) FROM STDIN CSV HEADER", b"price, name\n1, x\n")
 
     load(connection, "COPY prices FROM STDIN CSV", CLEAN.split("\n")[1].encode("utf-8-sig"))
     assert connection.execute("SELECT name FROM prices").fetchall() == [("Zoë",)]
