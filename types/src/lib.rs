@@ -48,7 +48,7 @@ pub use hint::nearest_name;
 pub use interval::Interval;
 pub use json::Json;
 pub use nested::{ArrayValue, Dimension};
-pub use numeric::Numeric;
+pub use numeric::{Numeric, POWERS_OF_TEN};
 pub use sql_type::{Column, Element, Precision, Pseudo, RegKind, SqlType, positional_schema};
 pub use sqlstate::SqlState;
 pub use string::{check_text, fit_varchar, parse_bytea};

@@ -6,7 +6,7 @@
 //!         ->  Scan t
 //! ```
 
-use frazil_functions::{Comparison, Expr, ExprKind};
+use frazil_functions::{Expr, ExprKind};
 use frazil_types::TimeZone;
 
 use super::{QueryNode, QueryOperator, QueryPlan, QuerySortKey};
@@ -186,16 +186,7 @@ fn show(expr: &Expr, names: &[String]) -> String {
             symbol => infix(symbol),
         },
         ExprKind::Cast { .. } => format!("{}::{}", parts[0], expr.ty),
-        ExprKind::Compare { op, .. } => infix(match op {
-            Comparison::Eq => "=",
-            Comparison::NotEq => "<>",
-            Comparison::Lt => "<",
-            Comparison::LtEq => "<=",
-            Comparison::Gt => ">",
-            Comparison::GtEq => ">=",
-            Comparison::Distinct => "IS DISTINCT FROM",
-            Comparison::NotDistinct => "IS NOT DISTINCT FROM",
-        }),
+        ExprKind::Compare { op, .. } => infix(op.symbol()),
         ExprKind::IsNull(_) => format!("({} IS NULL)", parts[0]),
         ExprKind::Not(_) => format!("(NOT {})", parts[0]),
         ExprKind::And(_) => infix("AND"),

@@ -4,7 +4,7 @@
 //! columns, literals, casts, operators and plain calls comes out as it was typed.
 
 use frazil_functions::quote_identifier;
-use frazil_functions::{Comparison, Expr, ExprKind};
+use frazil_functions::{Expr, ExprKind};
 use frazil_planner::catalog::{Check, Formula, Object};
 use frazil_types::{Column, Datum, SqlType, TimeZone};
 
@@ -54,7 +54,7 @@ impl Printer<'_> {
                 [left, right] => self.infix(left, function.name(), right)?,
                 _ => return None,
             },
-            ExprKind::Compare { op, left, right } => self.infix(left, symbol(*op), right)?,
+            ExprKind::Compare { op, left, right } => self.infix(left, op.symbol(), right)?,
             ExprKind::IsNull(arg) => format!("{} IS NULL", self.expr(arg, false)?),
             ExprKind::Not(arg) if let ExprKind::IsNull(arg) = &arg.kind => {
                 format!("{} IS NOT NULL", self.expr(arg, false)?)
@@ -116,18 +116,5 @@ impl Printer<'_> {
             }
             _ => format!("'{}'::{}", text.replace('\'', "''"), format_type(&ty.base(), Some(-1))),
         })
-    }
-}
-
-fn symbol(comparison: Comparison) -> &'static str {
-    match comparison {
-        Comparison::Eq => "=",
-        Comparison::NotEq => "<>",
-        Comparison::Lt => "<",
-        Comparison::LtEq => "<=",
-        Comparison::Gt => ">",
-        Comparison::GtEq => ">=",
-        Comparison::Distinct => "IS DISTINCT FROM",
-        Comparison::NotDistinct => "IS NOT DISTINCT FROM",
     }
 }

@@ -7,7 +7,8 @@ use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::Signed;
 
-const POWERS_OF_TEN: [i128; 39] = {
+/// All that an `i128` can hold, by exponent.
+pub const POWERS_OF_TEN: [i128; 39] = {
     let mut powers = [1; 39];
     let mut exponent = 1;
     while exponent < powers.len() {

@@ -20,6 +20,7 @@ use std::cmp::Ordering;
 use num_bigint::BigInt;
 use num_traits::{Signed, ToPrimitive};
 
+pub use self::digits::POWERS_OF_TEN;
 use self::digits::{big_digit_count, big_power_of_ten, digit_count, scale_up};
 use crate::{Error, Result, SqlType};
 

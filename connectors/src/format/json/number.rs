@@ -5,19 +5,9 @@
 
 use std::ops::RangeInclusive;
 
-use frazil_types::{Error, Numeric, Precision, Result, SqlState, SqlType};
+use frazil_types::{Error, Numeric, POWERS_OF_TEN, Precision, Result, SqlState, SqlType};
 
 use super::scanner::{Kind, Token};
-
-const POWERS_OF_TEN: [i128; 39] = {
-    let mut powers = [1; 39];
-    let mut exponent = 1;
-    while exponent < powers.len() {
-        powers[exponent] = powers[exponent - 1] * 10;
-        exponent += 1;
-    }
-    powers
-};
 
 /// A whole number, however it is written: 3, 3.0, 0.3e1 or "3".
 #[inline]
