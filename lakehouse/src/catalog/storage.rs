@@ -106,7 +106,7 @@ impl Directory<'_> {
     /// Gives false if another commit has taken the number.
     async fn publish(&self, number: u64, next: Next) -> CatalogResult<bool> {
         let file = self.file(&format!("v{number}{}", ENDINGS[0]));
-        let created = self.store.create(&file, next.version.json()?).await;
+        let created = self.store.create(&file, next.version.bytes()).await;
         let unknown = |error: frazil_types::Error| Failure::OutcomeUnknown.because(&error.message);
         if !created.map_err(unknown)? {
             return Ok(false);

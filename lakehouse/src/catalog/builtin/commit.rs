@@ -5,7 +5,6 @@
 //! newer metadata. So a pointer always names a whole file, and no commit overwrites another.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use iceberg::spec::TableMetadata;
 use iceberg::{TableIdent, TableRequirement, TableUpdate};
@@ -116,8 +115,7 @@ impl BuiltinCatalog {
             stage_create: None,
             properties,
         };
-        let draft = self.draft_table(name, request).await?.version.metadata;
-        metadata::apply(Arc::unwrap_or_clone(draft), None, &commit.updates)
+        self.draft_table(name, request).await?.version.update(None, &commit.updates)
     }
 
     pub(super) async fn publish(
@@ -162,7 +160,7 @@ impl BuiltinCatalog {
     async fn write(&self, version: &Version, author: Author) -> CatalogResult<()> {
         // Reading checks more than building does, and a file that failed it would lose the table.
         if author == Author::Client {
-            serde_json::from_slice::<TableMetadata>(&version.json()?).map_err(invalid)?;
+            serde_json::from_str::<TableMetadata>(version.json().get()).map_err(invalid)?;
         }
         let warehouse = self.warehouse_of(&version.pointer);
         version.write(&warehouse.store).await?;

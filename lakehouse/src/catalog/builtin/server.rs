@@ -10,7 +10,6 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use iceberg::spec::TableMetadata;
 use iceberg::{NamespaceIdent, TableIdent};
 use iceberg_catalog_rest::{
     CommitTableRequest, CreateNamespaceRequest, CreateTableRequest, RegisterTableRequest,
@@ -23,7 +22,7 @@ use serde_json::value::RawValue;
 use super::BuiltinCatalog;
 use super::commit::Author;
 use super::extractors::{Body, Namespace, Parameters, Table, parse_namespace};
-use crate::catalog::metadata::to_json;
+use crate::catalog::metadata::Version;
 use crate::catalog::{CatalogError, CatalogResult, Commit, Failure, invalid};
 use crate::store::Properties;
 
@@ -144,7 +143,7 @@ async fn create_table(
     if !staged {
         catalog.publish(&[(name, first)], Author::Client).await?;
     }
-    table_reply(Some(version.pointer.as_str()).filter(|_| !staged), &version.metadata)
+    table_reply(Some(version.pointer.as_str()).filter(|_| !staged), &version)
 }
 
 async fn register_table(
@@ -155,12 +154,12 @@ async fn register_table(
     let (name, overwrites) =
         (TableIdent::new(namespace, request.name), request.overwrite == Some(true));
     let version = catalog.register_table(name, request.metadata_location, overwrites).await?;
-    table_reply(Some(&version.pointer), &version.metadata)
+    table_reply(Some(&version.pointer), &version)
 }
 
 async fn load_table(State(catalog): Shared, Table(name): Table) -> Reply {
     let version = catalog.current_version(&name).await?;
-    table_reply(Some(&version.pointer), &version.metadata)
+    table_reply(Some(&version.pointer), &version)
 }
 
 async fn table_exists(State(catalog): Shared, Table(name): Table) -> Reply {
@@ -175,7 +174,7 @@ async fn commit_table(
     let commit = Commit { requirements: request.requirements, updates: request.updates };
     let versions = catalog.commit_tables(&[(name, commit)], Author::Client).await?;
     let version = versions.first().ok_or_else(|| invalid("nothing was committed"))?;
-    table_reply(Some(&version.pointer), &version.metadata)
+    table_reply(Some(&version.pointer), &version)
 }
 
 #[derive(Deserialize)]
@@ -223,17 +222,17 @@ fn reply(body: impl Serialize) -> Reply {
     Ok(Json(body).into_response())
 }
 
-fn table_reply(pointer: Option<&str>, metadata: &TableMetadata) -> Reply {
+fn table_reply(pointer: Option<&str>, version: &Version) -> Reply {
     #[derive(Serialize)]
     #[serde(rename_all = "kebab-case")]
     struct Loaded<'a> {
         metadata_location: Option<&'a str>,
-        metadata: Box<RawValue>,
+        metadata: &'a RawValue,
         config: Properties,
     }
     reply(Loaded {
         metadata_location: pointer,
-        metadata: to_json(metadata)?,
+        metadata: version.json(),
         config: Properties::new(),
     })
 }

@@ -1,17 +1,19 @@
 //! Table metadata for catalogs that leave it to Frazil: the first, the next, and its file.
 
-use std::collections::{BTreeMap, HashMap};
+mod json;
+
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use iceberg::spec::{FormatVersion, Snapshot, SortOrder, TableMetadata, TableMetadataBuilder};
+use iceberg::spec::{FormatVersion, Snapshot, SortOrder, TableMetadata, TableMetadataBuildResult, TableMetadataBuilder};
 use iceberg::{TableIdent, TableUpdate};
 use iceberg_catalog_rest::CreateTableRequest;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
+use self::json::SnapshotTexts;
 use super::{CatalogResult, Commit, Failure, invalid};
 use crate::store::{OrCannot, Store, sync_directories};
 
@@ -25,6 +27,8 @@ const MAX_CACHED_TABLES: usize = 256;
 pub struct Version {
     pub pointer: String,
     pub metadata: Arc<TableMetadata>,
+    json: Arc<Box<RawValue>>,
+    texts: Arc<SnapshotTexts>,
 }
 
 /// A version whose file is not yet written.
@@ -37,24 +41,49 @@ pub struct Next {
 }
 
 impl Version {
+    fn new(pointer: String, metadata: TableMetadata, known: SnapshotTexts) -> CatalogResult<Self> {
+        let (json, texts) = json::render(&metadata, known).map_err(invalid)?;
+        Ok(Self { pointer, metadata: metadata.into(), json: json.into(), texts: texts.into() })
+    }
+
     pub async fn read(store: &Store, pointer: String) -> CatalogResult<Self> {
         let metadata = TableMetadata::read_from(store.io(), &pointer).await;
-        Ok(Self { metadata: Arc::new(metadata.or_cannot("read", &pointer)?), pointer })
+        let metadata = metadata.or_cannot("read", &pointer)?;
+        Self::new(pointer, metadata, SnapshotTexts::default())
     }
 
     /// Makes the file durable.
     pub async fn write(&self, store: &Store) -> CatalogResult<()> {
-        store.write(&self.pointer, self.json()?).await?;
+        store.write(&self.pointer, self.bytes()).await?;
         Ok(sync_directories(std::slice::from_ref(&self.pointer)).await?)
     }
 
-    pub fn json(&self) -> CatalogResult<Bytes> {
-        Ok(Box::<str>::from(to_json(&self.metadata)?).into_boxed_bytes().into())
+    pub fn json(&self) -> &RawValue {
+        &self.json
+    }
+
+    pub fn bytes(&self) -> Bytes {
+        Bytes::copy_from_slice(self.json.get().as_bytes())
     }
 
     pub fn apply(&self, commit: &Commit) -> CatalogResult<Next> {
         check_requirements(commit, Some(&self.metadata))?;
-        apply(TableMetadata::clone(&self.metadata), Some(self.pointer.clone()), &commit.updates)
+        self.update(Some(self.pointer.clone()), &commit.updates)
+    }
+
+    /// `pointer` is `None` if this version was never stored.
+    pub fn update(&self, pointer: Option<String>, updates: &[TableUpdate]) -> CatalogResult<Next> {
+        for update in updates {
+            if let TableUpdate::AddSnapshot { snapshot } = update {
+                check_snapshot(snapshot, &self.metadata)?;
+            }
+        }
+        let builder = TableMetadata::clone(&self.metadata).into_builder(pointer.clone());
+        let builder =
+            updates.iter().try_fold(builder, |builder, update| update.clone().apply(builder));
+        let built = builder.and_then(TableMetadataBuilder::build).map_err(invalid)?;
+        let known = self.texts.after(updates, &built.metadata);
+        finish(built, pointer, known)
     }
 }
 
@@ -75,22 +104,8 @@ pub fn first(request: CreateTableRequest, location: String) -> CatalogResult<Nex
         format_version,
         properties,
     );
-    finish(builder.map_err(invalid)?, None)
-}
-
-pub fn apply(
-    metadata: TableMetadata,
-    pointer: Option<String>,
-    updates: &[TableUpdate],
-) -> CatalogResult<Next> {
-    for update in updates {
-        if let TableUpdate::AddSnapshot { snapshot } = update {
-            check_snapshot(snapshot, &metadata)?;
-        }
-    }
-    let builder = metadata.into_builder(pointer.clone());
-    let builder = updates.iter().try_fold(builder, |builder, update| update.clone().apply(builder));
-    finish(builder.map_err(invalid)?, pointer)
+    let built = builder.and_then(TableMetadataBuilder::build).map_err(invalid)?;
+    finish(built, None, SnapshotTexts::default())
 }
 
 fn check_snapshot(snapshot: &Snapshot, metadata: &TableMetadata) -> CatalogResult<()> {
@@ -109,15 +124,14 @@ fn check_snapshot(snapshot: &Snapshot, metadata: &TableMetadata) -> CatalogResul
     }
 }
 
-fn finish(builder: TableMetadataBuilder, previous: Option<String>) -> CatalogResult<Next> {
-    let built = builder.build().map_err(invalid)?;
-    let metadata = Arc::new(built.metadata);
+fn finish(built: TableMetadataBuildResult, previous: Option<String>, known: SnapshotTexts) -> CatalogResult<Next> {
+    let metadata = built.metadata;
     let setting = metadata.properties().get("write.metadata.delete-after-commit.enabled");
     let forgets = setting.is_some_and(|value| value.eq_ignore_ascii_case("true"));
     let expired = built.expired_metadata_logs.into_iter().filter(|_| forgets);
     let expired = expired.map(|log| log.metadata_file).collect();
     let pointer = next_pointer(metadata.location(), previous.as_deref());
-    Ok(Next { version: Version { pointer, metadata }, previous, expired })
+    Ok(Next { version: Version::new(pointer, metadata, known)?, previous, expired })
 }
 
 /// The metadata file that follows `previous`, named as Java's Iceberg names it.
@@ -142,33 +156,6 @@ pub async fn until_first<T, F: Future<Output = CatalogResult<Option<T>>>>(
         }
     }
     Err(super::lost_race())
-}
-
-/// With snapshots and schemas oldest first, as clients expect. The `iceberg` crate keeps no order.
-pub fn to_json(metadata: &TableMetadata) -> CatalogResult<Box<RawValue>> {
-    /// Format 1 has no sequence numbers. A snapshot's `schema-id` only breaks ties.
-    #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-    #[serde(rename_all = "kebab-case")]
-    struct Age {
-        sequence_number: Option<i64>,
-        timestamp_ms: Option<i64>,
-        schema_id: Option<i64>,
-        spec_id: Option<i64>,
-        order_id: Option<i64>,
-    }
-    let sorted = || {
-        let text = serde_json::to_string(metadata)?;
-        let mut fields: BTreeMap<&str, Box<RawValue>> = serde_json::from_str(&text)?;
-        for name in ["snapshots", "schemas", "partition-specs", "sort-orders"] {
-            if let Some(list) = fields.get_mut(name) {
-                let mut items: Vec<&RawValue> = serde_json::from_str(list.get())?;
-                items.sort_by_cached_key(|item| serde_json::from_str::<Age>(item.get()).ok());
-                *list = to_raw_value(&items)?;
-            }
-        }
-        to_raw_value(&fields)
-    };
-    sorted().map_err(invalid)
 }
 
 /// As much of a name as is safe in a path.
