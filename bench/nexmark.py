@@ -194,7 +194,7 @@ def _script(d: Dialect, name: str, streams: list[str], events: int) -> Script:
 
 
 def job(name: str, events: int) -> Job:
-    """Each side makes only the streams that the query reads, with all of their columns."""
+    """Each side makes only the streams and columns that the query reads."""
     query = queries(FRAZIL)[name]
     streams = [it for it in STREAMS if re.search(rf"(FROM |JOIN |TUMBLE\(|HOP\(|a, ){it}\b", query)]
     rows = sum(STREAMS[stream][0] for stream in streams) * (events // 50)

@@ -1,6 +1,4 @@
 import java.nio.charset.StandardCharsets;
-import org.apache.flink.table.data.GenericRowData;
-import org.apache.flink.table.data.RowData;
 import org.apache.flink.table.data.StringData;
 import org.apache.flink.table.data.TimestampData;
 
@@ -49,54 +47,67 @@ final class Events {
 
   private Events() {}
 
-  static RowData person(long row) {
+  /** One field of a kind's `row`th event. */
+  static Object person(long row, int field) {
     long event = row * ROUND;
-    int name = (int) draw(event, Draw.NAME, 64);
-    int home = (int) draw(event, Draw.HOME, 6);
-    String card = Long.toString(100_000_000 + draw(event, Draw.CARD, 100_000_000));
-    return GenericRowData.of(
-        FIRST_ID + row,
-        string(GIVEN_NAMES[name / 8] + " " + SURNAMES[name % 8]),
-        string(text(event, Draw.DESCRIPTION, 3, 5) + "@example.com"),
-        string("0000 0000 " + card.substring(1, 5) + " " + card.substring(5)),
-        string(CITIES[home]),
-        string(STATES[home]),
-        time(millis(event)),
-        text(event, Draw.EXTRA, 108, 54));
+    return switch (field) {
+      case 0 -> FIRST_ID + row;
+      case 1 -> {
+        int name = (int) draw(event, Draw.NAME, 64);
+        yield string(GIVEN_NAMES[name / 8] + " " + SURNAMES[name % 8]);
+      }
+      case 2 -> string(text(event, Draw.DESCRIPTION, 3, 5) + "@example.com");
+      case 3 -> {
+        String card = Long.toString(100_000_000 + draw(event, Draw.CARD, 100_000_000));
+        yield string("0000 0000 " + card.substring(1, 5) + " " + card.substring(5));
+      }
+      case 4 -> string(CITIES[(int) draw(event, Draw.HOME, 6)]);
+      case 5 -> string(STATES[(int) draw(event, Draw.HOME, 6)]);
+      case 6 -> time(millis(event));
+      default -> text(event, Draw.EXTRA, 108, 54);
+    };
   }
 
-  static RowData auction(long row) {
+  static Object auction(long row, int field) {
     long event = row / 3 * ROUND + 1 + row % 3;
-    return GenericRowData.of(
-        FIRST_ID + row,
-        text(event, Draw.NAME, 3, 17),
-        text(event, Draw.DESCRIPTION, 3, 97),
-        price(event, Draw.PRICE),
-        price(event, Draw.PRICE) + price(event, Draw.RESERVE),
-        time(millis(event)),
-        time(millis(event) + 1 + draw(event, Draw.DURATION, millis(3332))),
-        somebody(event, 0),
-        10 + draw(event, Draw.CATEGORY, 5),
-        text(event, Draw.EXTRA, 312, 156));
+    return switch (field) {
+      case 0 -> FIRST_ID + row;
+      case 1 -> text(event, Draw.NAME, 3, 17);
+      case 2 -> text(event, Draw.DESCRIPTION, 3, 97);
+      case 3 -> price(event, Draw.PRICE);
+      case 4 -> price(event, Draw.PRICE) + price(event, Draw.RESERVE);
+      case 5 -> time(millis(event));
+      case 6 -> time(millis(event) + 1 + draw(event, Draw.DURATION, millis(3332)));
+      case 7 -> somebody(event, 0);
+      case 8 -> 10 + draw(event, Draw.CATEGORY, 5);
+      default -> text(event, Draw.EXTRA, 312, 156);
+    };
   }
 
-  static RowData bid(long row) {
+  static Object bid(long row, int field) {
     long event = row / 46 * ROUND + 4 + row % 46;
+    return switch (field) {
+      case 0 -> FIRST_ID + auctionOf(event);
+      case 1 -> somebody(event, 1);
+      case 2 -> price(event, Draw.PRICE);
+      case 3 -> CHANNELS[channelOf(event)];
+      case 4 -> URLS[channelOf(event)];
+      case 5 -> time(millis(event));
+      default -> text(event, Draw.EXTRA, 54, 28);
+    };
+  }
+
+  private static long auctionOf(long event) {
     long newest = event / ROUND * 3 + 2;
     long oldest = Math.max(newest - 100, 0);
-    long auction = draw(event, Draw.IS_HOT_AUCTION, 2) > 0
+    return draw(event, Draw.IS_HOT_AUCTION, 2) > 0
         ? newest / 100 * 100
         : oldest + draw(event, Draw.AUCTION, newest - oldest + 11);
+  }
+
+  private static int channelOf(long event) {
     int drawn = (int) draw(event, Draw.CHANNEL, 2 * OTHER_CHANNELS);
-    int channel = drawn < OTHER_CHANNELS ? 4 + drawn : drawn % 4;
-    return GenericRowData.of(
-        FIRST_ID + auction,
-        somebody(event, 1),
-        price(event, Draw.PRICE),
-        CHANNELS[channel],
-        URLS[channel],
-        time(millis(event)),
-        text(event, Draw.EXTRA, 54, 28));
+    return drawn < OTHER_CHANNELS ? 4 + drawn : drawn % 4;
   }
 
   private static long draw(long event, Draw purpose, long bound) {

@@ -1,6 +1,9 @@
+import java.io.Serializable;
+import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
 import java.util.Set;
+import java.util.stream.IntStream;
 import org.apache.flink.api.common.functions.MapFunction;
 import org.apache.flink.configuration.ConfigOption;
 import org.apache.flink.configuration.ConfigOptions;
@@ -12,6 +15,7 @@ import org.apache.flink.table.connector.source.DataStreamScanProvider;
 import org.apache.flink.table.connector.source.DynamicTableSource;
 import org.apache.flink.table.connector.source.LookupTableSource;
 import org.apache.flink.table.connector.source.ScanTableSource;
+import org.apache.flink.table.connector.source.abilities.SupportsProjectionPushDown;
 import org.apache.flink.table.connector.source.lookup.LookupFunctionProvider;
 import org.apache.flink.table.data.GenericRowData;
 import org.apache.flink.table.data.RowData;
@@ -59,8 +63,48 @@ public final class NexmarkFactory implements DynamicTableSourceFactory {
     };
   }
 
-  private record Stream(String kind, MapFunction<Long, RowData> make, long rows, DataType row)
-      implements ScanTableSource {
+  private interface Fields extends Serializable {
+    Object of(long row, int field);
+  }
+
+  private record Maker(Fields fields, int[] wanted) implements MapFunction<Long, RowData> {
+    @Override
+    public RowData map(Long number) {
+      var row = new GenericRowData(wanted.length);
+      for (int at = 0; at < wanted.length; at++) {
+        row.setField(at, fields.of(number, wanted[at]));
+      }
+      return row;
+    }
+  }
+
+  /** Like Frazil's, it makes only the columns that a query reads. */
+  private static final class Stream implements ScanTableSource, SupportsProjectionPushDown {
+    private final String kind;
+    private final Fields fields;
+    private final long rows;
+    private DataType row;
+    private int[] wanted;
+
+    Stream(String kind, Fields fields, long rows, DataType row) {
+      this.kind = kind;
+      this.fields = fields;
+      this.rows = rows;
+      this.row = row;
+      this.wanted = IntStream.range(0, row.getChildren().size()).toArray();
+    }
+
+    @Override
+    public boolean supportsNestedProjection() {
+      return false;
+    }
+
+    @Override
+    public void applyProjection(int[][] paths, DataType produced) {
+      wanted = Arrays.stream(paths).mapToInt(path -> path[0]).toArray();
+      row = produced;
+    }
+
     @Override
     public ChangelogMode getChangelogMode() {
       return ChangelogMode.insertOnly();
@@ -72,6 +116,7 @@ public final class NexmarkFactory implements DynamicTableSourceFactory {
         @Override
         public DataStream<RowData> produceDataStream(
             ProviderContext unused, StreamExecutionEnvironment environment) {
+          var make = new Maker(fields, wanted);
           return environment.fromSequence(0, rows - 1).map(make, context.createTypeInformation(row));
         }
 
@@ -84,7 +129,9 @@ public final class NexmarkFactory implements DynamicTableSourceFactory {
 
     @Override
     public DynamicTableSource copy() {
-      return this;
+      var copy = new Stream(kind, fields, rows, row);
+      copy.wanted = wanted;
+      return copy;
     }
 
     @Override

@@ -32,6 +32,7 @@ fn main() -> anyhow::Result<()> {
         created_at: 0,
         keeps_payloads: false,
         key: None,
+        unread: Vec::new(),
         runtime: runtime.handle().clone(),
         name: "orders".into(),
         columns: columns.map(|(name, ty)| Column::new(name, ty)).to_vec(),

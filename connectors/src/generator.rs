@@ -8,10 +8,11 @@ use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::datatypes::DataType;
 use frazil_types::{BATCH_ROWS, Batch, Result, now_micros};
 
-use crate::{Offsets, Origin, Read, Source, SourceBatch, SourceReader};
+use crate::{Offsets, Origin, Read, Source, SourceBatch, SourceReader, SourceSpec};
 
 const BATCH_BYTES: usize = 4 << 20;
 /// A rate may mean "as fast as possible". A new view then waits for no more rows than this.
@@ -27,8 +28,8 @@ pub trait MadeUpRows: Send + Sync {
     /// About the size of one.
     fn bytes(&self) -> usize;
 
-    /// The rows that have these numbers.
-    fn columns(&self, numbers: &[i64]) -> Result<Vec<ArrayRef>>;
+    /// One column of the rows that have these numbers.
+    fn column(&self, column: usize, numbers: &[i64]) -> Result<ArrayRef>;
 
     /// What only `CREATE` refuses.
     fn check(&self) -> Result<()> {
@@ -47,6 +48,8 @@ pub fn mix(seed: u64, n: u64) -> u64 {
 #[derive(Clone)]
 pub struct Generator {
     rows: Arc<dyn MadeUpRows>,
+    /// For each column that is not read, its type.
+    unread: Arc<[Option<DataType>]>,
     clock: Clock,
     splits: i64,
     /// How long before they are due its rows are given, in microseconds.
@@ -75,9 +78,16 @@ impl Clock {
 }
 
 impl Generator {
-    pub fn new(rows: impl MadeUpRows + 'static, clock: Clock, splits: Option<NonZeroU16>) -> Self {
+    pub fn new(
+        spec: &SourceSpec,
+        rows: impl MadeUpRows + 'static,
+        clock: Clock,
+        splits: Option<NonZeroU16>,
+    ) -> Self {
         let splits = splits.map_or(1, |splits| splits.get().into());
-        Self { rows: Arc::new(rows), clock, splits, head_start: 0 }
+        let columns = spec.columns.iter().enumerate();
+        let unread = columns.map(|(at, it)| spec.unread.contains(&at).then(|| it.ty.arrow_type()));
+        Self { rows: Arc::new(rows), unread: unread.collect(), clock, splits, head_start: 0 }
     }
 
     fn now(&self) -> i64 {
@@ -129,7 +139,7 @@ struct Reader {
 impl Reader {
     /// An equal share of a batch from each partition, up to `ends`.
     fn batch(&mut self, ends: &Offsets) -> Result<Option<SourceBatch>> {
-        let Generator { rows, splits, .. } = &self.generator;
+        let Generator { rows, splits, unread, .. } = &self.generator;
         let share = (BATCH_ROWS.min(BATCH_BYTES / rows.bytes().max(1)) as i64 / splits).max(1);
         let (mut batch, mut numbers) = (SourceBatch::default(), Vec::new());
         for split in 0..*splits {
@@ -148,7 +158,11 @@ impl Reader {
         if numbers.is_empty() {
             return Ok(None);
         }
-        batch.rows = Batch::new(rows.columns(&numbers)?, numbers.len());
+        let columns = unread.iter().enumerate().map(|(column, unread)| match unread {
+            Some(ty) => Ok(new_null_array(ty, numbers.len())),
+            None => rows.column(column, &numbers),
+        });
+        batch.rows = Batch::new(columns.collect::<Result<_>>()?, numbers.len());
         self.next.extend(batch.offsets.clone());
         Ok(Some(batch))
     }

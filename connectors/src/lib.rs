@@ -24,7 +24,9 @@ pub use capture::{
     Boundary, Capture, Captured, Change, Cursor, Database, Lane, Mirror, SlotHealth, Unchanged,
 };
 pub use options::{OptionReader, Options};
-pub use registry::{Format, Include, SourceSpec, open_sink, open_source, open_source_by};
+pub use registry::{
+    Format, Include, SourceSpec, open_sink, open_source, open_source_by, skips_unread_columns,
+};
 pub use sink::*;
 pub use source::{
     EventTimes, Offsets, Origin, Read, Rejected, Source, SourceBatch, SourceReader, UNORDERED,

@@ -25,6 +25,8 @@ pub struct SourceSpec {
     pub keeps_payloads: bool,
     /// The primary key, if it feeds a table whose rows can be replaced and deleted.
     pub key: Option<Vec<usize>>,
+    /// The columns that no one reads. A source that makes up its rows leaves them NULL.
+    pub unread: Vec<usize>,
     /// Carries out the requests that a reader waits for.
     pub runtime: Handle,
 }
@@ -90,7 +92,15 @@ pub fn open_source(spec: &SourceSpec) -> Result<(Arc<dyn Source>, Vec<Notice>)> 
     open_source_by(spec, supported("source connector", &connector, CONNECTORS)?)
 }
 
-/// The same, where `open` takes the options that are the connector's own.
+/// Whether the connector heeds [`SourceSpec::unread`]. One that reads messages must check every
+/// column, so that no view decides which are rejected.
+pub fn skips_unread_columns(options: &Options) -> bool {
+    let is_named =
+        |name: &String| ["datagen", "nexmark"].iter().any(|it| name.eq_ignore_ascii_case(it));
+    options.get("connector").is_some_and(is_named)
+}
+
+/// The same as [`open_source`], where `open` takes the options that are the connector's own.
 pub fn open_source_by(
     spec: &SourceSpec,
     open: impl FnOnce(&SourceSpec, &mut OptionReader) -> Result<Arc<dyn Source>>,

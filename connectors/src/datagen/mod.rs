@@ -35,7 +35,7 @@ pub fn open(spec: &SourceSpec, options: &mut OptionReader) -> Result<Generator> 
         spec.columns.iter().map(|column| Field::new(column, spec.created_at, &mut of_fields));
     let fields = fields.collect::<Result<_>>()?;
     let rows = Fields { fields, clock, stray_option: of_fields.finish().err() };
-    Ok(Generator::new(rows, clock, splits))
+    Ok(Generator::new(spec, rows, clock, splits))
 }
 
 impl MadeUpRows for Fields {
@@ -47,8 +47,8 @@ impl MadeUpRows for Fields {
         self.fields.iter().map(Field::bytes).sum()
     }
 
-    fn columns(&self, numbers: &[i64]) -> Result<Vec<ArrayRef>> {
-        self.fields.iter().map(|field| field.values(numbers, self.clock)).collect()
+    fn column(&self, column: usize, numbers: &[i64]) -> Result<ArrayRef> {
+        self.fields[column].values(numbers, self.clock)
     }
 
     fn check(&self) -> Result<()> {

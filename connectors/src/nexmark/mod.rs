@@ -49,7 +49,7 @@ pub fn open(spec: &SourceSpec, options: &mut OptionReader) -> Result<Generator> 
     };
     let events = events.map(|events| events.try_into().unwrap_or(i64::MAX));
     let columns = contents(kind, &spec.columns)?;
-    Ok(Generator::new(Nexmark { kind, columns, events, gap_nanos }, clock, splits))
+    Ok(Generator::new(spec, Nexmark { kind, columns, events, gap_nanos }, clock, splits))
 }
 
 fn contents(kind: Option<Kind>, columns: &[Column]) -> Result<Vec<(Content, SqlType)>> {
@@ -129,9 +129,8 @@ impl MadeUpRows for Nexmark {
         if self.kind == Some(Kind::Auction) { 500 } else { 200 }
     }
 
-    fn columns(&self, numbers: &[i64]) -> Result<Vec<ArrayRef>> {
+    fn column(&self, column: usize, numbers: &[i64]) -> Result<ArrayRef> {
         let events = numbers.iter().map(|&row| self.kind.map_or(row, |kind| kind.event(row)));
-        let events = Vec::from_iter(events);
-        self.columns.iter().map(|column| self.values(column, &events)).collect()
+        self.values(&self.columns[column], &Vec::from_iter(events))
     }
 }

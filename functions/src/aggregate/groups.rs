@@ -53,7 +53,7 @@ impl<A: Input> Arguments for (A,) {
         A::column(a.as_ref())
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<'a>(column: Self::Columns<'a>, row: usize) -> Result<Self::Value<'a>> {
         A::read(column, row)
     }

@@ -45,6 +45,12 @@ fn like(text: &str, pattern: &str, same: impl Fn(&char, &char) -> bool) -> Resul
         if !matched {
             let Some((rest, rest_of_pattern)) = &mut after_percent else { return Ok(false) };
             rest.next();
+            let is_plain = |byte: &&u8| byte.is_ascii() && !b"%_\\".contains(byte);
+            if let Some(&wanted) = rest_of_pattern.as_str().as_bytes().first().filter(is_plain) {
+                let is_wanted = |byte: u8| same(&byte.into(), &wanted.into());
+                let Some(at) = rest.as_str().bytes().position(is_wanted) else { return Ok(false) };
+                *rest = rest.as_str()[at..].chars();
+            }
             (text, pattern) = (rest.clone(), rest_of_pattern.clone());
         }
     }

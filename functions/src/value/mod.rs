@@ -245,7 +245,7 @@ impl Input for Numeric {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<'a>(column: Self::Column<'a>, row: usize) -> Result<Self::Value<'a>> {
         match column {
             NumericColumn::Decimal { units, scale } => Ok(Numeric::from_decimal(units[row], scale)),

@@ -87,6 +87,12 @@ impl Loaded {
         columns::of_schema(self.table.metadata.current_schema())
     }
 
+    /// As its current snapshot counts them, deleted ones too.
+    pub fn rows(&self) -> Option<u64> {
+        let summary = self.table.metadata.current_snapshot()?.summary();
+        summary.additional_properties.get("total-records")?.parse().ok()
+    }
+
     pub fn has_snapshot(&self, id: i64) -> bool {
         self.table.metadata.snapshot_by_id(id).is_some()
     }

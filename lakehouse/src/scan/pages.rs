@@ -84,6 +84,16 @@ impl Scan {
 
     /// The rows from `cursor` on. The first is at 0.
     pub fn pages(&self, cursor: u64) -> BoxStream<'static, Result<Page>> {
+        self.pages_of(self.stretches(cursor))
+    }
+
+    /// One of `parts` shares of the rows, each of whole row groups.
+    pub fn share(&self, part: usize, parts: usize) -> BoxStream<'static, Result<Page>> {
+        let cut = |part: usize| (u128::from(self.end()) * part as u128 / parts as u128) as u64;
+        self.pages_of(self.read(0, cut(part)..cut(part + 1)))
+    }
+
+    fn pages_of(&self, stretches: Stretches) -> BoxStream<'static, Result<Page>> {
         let scan = self.clone();
         let page = move |stretch: Result<Stretch>| {
             let stretch = stretch?;
@@ -91,7 +101,7 @@ impl Scan {
                 scan.projection().convert(&stretch.live_rows()?, &mut Failures::raising())?;
             Ok(Page { rows, next: stretch.end() })
         };
-        self.stretches(cursor).map(page).boxed()
+        stretches.map(page).boxed()
     }
 
     pub(super) fn projection(&self) -> &Projection {
@@ -99,14 +109,19 @@ impl Scan {
     }
 
     /// The cursor after the last row.
-    pub(super) fn end(&self) -> u64 {
+    pub fn end(&self) -> u64 {
         self.0.tasks.iter().map(|(data, _)| data.rows()).sum()
     }
 
     pub(super) fn stretches(&self, cursor: u64) -> Stretches {
-        let (mut first, mut start) = (0, 0);
+        self.read(cursor, 0..u64::MAX)
+    }
+
+    /// From `cursor` on, the row groups whose middle lies among `middles`.
+    fn read(&self, cursor: u64, middles: Range<u64>) -> Stretches {
+        let (mut first, mut start, (low, high)) = (0, 0, (middles.start, middles.end));
         while let Some((data, _)) = self.0.tasks.get(first)
-            && start + data.rows() <= cursor
+            && start + data.rows() <= cursor.max(low)
         {
             (first, start) = (first + 1, start + data.rows());
         }
@@ -114,14 +129,14 @@ impl Scan {
             (self.0.clone(), first, start),
             move |(plan, first, start)| async move {
                 let tasks = &plan.tasks[first..plan.tasks.len().min(first + FILES_AT_ONCE)];
-                if tasks.is_empty() {
+                if tasks.is_empty() || start >= high {
                     return Ok::<_, Error>(None);
                 }
                 let (mut files, mut end) = (Vec::new(), start);
                 for ((data, _), deleted) in
                     tasks.iter().zip(read_deleted(&plan.table.table, tasks).await?)
                 {
-                    files.push(plan.open(data, deleted, end, cursor));
+                    files.push(plan.open(data, deleted, end, cursor, low..high));
                     end += data.rows();
                 }
                 let files = try_join_all(files).await?;
@@ -142,10 +157,16 @@ impl Plan {
         deleted: Positions,
         start: u64,
         cursor: u64,
+        middles: Range<u64>,
     ) -> Result<Stretches> {
-        let (wanted, batches) = match self.projection.outputs.is_empty() {
-            true => (Vec::from_iter(Some(0..data.rows())), without_columns(data.rows())),
-            false => self.read(data, cursor.saturating_sub(start)).await?,
+        let is_due = |rows: &Range<u64>| {
+            start + rows.end > cursor && middles.contains(&(start + rows.start.midpoint(rows.end)))
+        };
+        let (whole, has_columns) = (0..data.rows(), !self.projection.outputs.is_empty());
+        let (wanted, batches) = match has_columns && start < middles.end {
+            true => self.read(data, is_due).await?,
+            false if is_due(&whole) => (vec![whole], without_columns(data.rows())),
+            false => return Ok(stream::empty().boxed()),
         };
         // No batch spans two row groups, so the position of its first row tells all the others.
         let mut positions = wanted.into_iter().flatten();
@@ -162,11 +183,11 @@ impl Plan {
         Ok(stretches.map_ok(move |it| it.within(cursor..u64::MAX)).boxed())
     }
 
-    /// The positions of the row groups that are wanted and end after `from`, and their rows.
+    /// The positions of the row groups that are wanted and due, and their rows.
     async fn read(
         &self,
         data: &FileRef,
-        from: u64,
+        is_due: impl Fn(&Range<u64>) -> bool,
     ) -> Result<(Vec<Range<u64>>, BoxStream<'static, Result<Batch>>)> {
         let table = &self.table.table;
         let file = ParquetReader::open(&table.store, data).await?;
@@ -174,7 +195,7 @@ impl Plan {
         let (mut groups, mut positions, mut end) = (Vec::new(), Vec::new(), 0);
         for (group, rows) in file.row_groups().into_iter().enumerate() {
             end += rows;
-            if is_wanted[group] && end > from {
+            if is_wanted[group] && is_due(&(end - rows..end)) {
                 groups.push(group);
                 positions.push(end - rows..end);
             }

@@ -6,6 +6,7 @@
 
 mod columns;
 mod decorrelate;
+mod estimate;
 mod fold_constants;
 mod graft;
 mod guard_subqueries;
@@ -18,11 +19,13 @@ mod push_predicates;
 pub mod scalars;
 mod semi_joins;
 mod share_subexpressions;
+mod smallest_joins_first;
 mod thresholds;
 mod two_valued_marks;
 
 pub use columns::{duplicate, outer_fields};
 pub use decorrelate::limit_each;
+pub use estimate::Sizes;
 use frazil_types::{Result, TimeZone};
 pub use prune_columns::prune_columns;
 
@@ -40,8 +43,14 @@ pub fn optimize(
     relation: Relation,
     ids: &mut ColumnIds,
     time_zone: Option<&TimeZone>,
+    sizes: Sizes,
 ) -> Result<Relation> {
-    let relation = simplify(relation, ids, time_zone, Target::Query)?;
+    let mut relation = simplify(relation, ids, time_zone, Target::Query)?;
+    if relation
+        .any(&|node| matches!(node, Relation::Scan { object, .. } if sizes(object).is_some()))
+    {
+        relation = smallest_joins_first::smallest_joins_first(relation, sizes)?;
+    }
     let relation = merge_nearest::merge_nearest(prune_columns::prune_columns(relation)?, ids)?;
     share_subexpressions::share_subexpressions(relation, ids)
 }

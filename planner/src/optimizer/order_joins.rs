@@ -1,7 +1,7 @@
 //! Rebuilds a tree of inner joins so that each join has a key where one is to be had.
 //!
-//! `FROM a, b, c WHERE a.x = c.x AND b.y = c.y` becomes `(a JOIN c) JOIN b`. There are no
-//! statistics, so the written order decides among equals. Each condition goes to the lowest place
+//! `FROM a, b, c WHERE a.x = c.x AND b.y = c.y` becomes `(a JOIN c) JOIN b`. The written
+//! order decides among equals. Each condition goes to the lowest place
 //! that has its columns, except that one that can fail waits for all the inputs it was written over.
 
 use std::cmp::Reverse;

@@ -24,8 +24,8 @@ pub use operator::{
 };
 
 use crate::catalog::{Catalog, LAKE_RELATION, Object};
-use crate::optimizer::optimize;
 pub use crate::optimizer::scalars::lossless_input;
+use crate::optimizer::{Sizes, optimize};
 use crate::statement::Query;
 
 /// Holds no parameter, time or time zone, so it can be run again with others.
@@ -38,17 +38,17 @@ pub struct QueryPlan {
 
 impl QueryPlan {
     pub fn new(query: Query) -> Result<Self> {
-        Self::plan(query, None)
+        Self::plan(query, None, &|_| None)
     }
 
-    /// A plan that may read through the catalog's indexes.
-    pub fn with_indexes(query: Query, catalog: &Arc<Catalog>) -> Result<Self> {
-        Self::plan(query, Some(catalog.clone()))
+    /// A plan that may read through the catalog's indexes, and that orders its joins by size.
+    pub fn informed(query: Query, catalog: &Arc<Catalog>, sizes: Sizes) -> Result<Self> {
+        Self::plan(query, Some(catalog.clone()), sizes)
     }
 
-    fn plan(query: Query, catalog: Option<Arc<Catalog>>) -> Result<Self> {
+    fn plan(query: Query, catalog: Option<Arc<Catalog>>, sizes: Sizes) -> Result<Self> {
         let Query { relation, columns, mut ids } = query;
-        let relation = optimize(relation, &mut ids, None)?;
+        let relation = optimize(relation, &mut ids, None, sizes)?;
         let mut lowering = lower::Lowering { ids, catalog, reads: Vec::new() };
         let root = lowering.lower(relation)?.node;
         Ok(Self { root, columns: columns.into(), reads: lowering.reads.into() })

@@ -83,6 +83,7 @@ impl Connectors {
             created_at: object.connected_at(),
             keeps_payloads: object.as_table().is_some() || !object.generated().is_empty(),
             key: key.and_then(|key| key.columns.iter().map(place).collect()),
+            unread: Vec::new(),
             runtime: self.runtime.clone(),
         })
     }
@@ -103,7 +104,16 @@ impl Connectors {
     }
 
     pub fn source(&self, object: &Object) -> Result<(Arc<dyn Source>, Vec<Notice>)> {
-        let spec = self.source_spec(object)?;
+        self.source_without(object, &[])
+    }
+
+    /// `unread` are positions among its given columns.
+    pub fn source_without(
+        &self,
+        object: &Object,
+        unread: &[usize],
+    ) -> Result<(Arc<dyn Source>, Vec<Notice>)> {
+        let spec = SourceSpec { unread: unread.to_vec(), ..self.source_spec(object)? };
         let (source, notices) = match names_iceberg(&spec.options) {
             false => open_source(&spec)?,
             true => open_source_by(&spec, |spec, options| {

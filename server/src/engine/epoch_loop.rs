@@ -65,7 +65,7 @@ impl EpochLoop {
         for object in snapshot.catalog.objects() {
             match object.kind {
                 ObjectKind::Source(_) if !object.is_capture() => {
-                    sources.resume(object, snapshot.source_progress(object)?)?
+                    sources.resume(object, snapshot.source_progress(object)?)
                 }
                 _ if object.stream_plan().is_some() => {
                     views.resume(object, snapshot.view_progress(object)?, &snapshot.catalog)?;
@@ -228,7 +228,7 @@ impl EpochLoop {
                             let progress = records::SourceProgress::at(offsets);
                             records::write_progress(&mut draft.records, object.id, &progress)?
                         }
-                        Start::Source(offsets) => self.sources.create(&object, offsets)?,
+                        Start::Source(offsets) => self.sources.create(&object, offsets),
                         Start::View { backlogs, outbox } => {
                             let load = super::loading::plan(
                                 &object,

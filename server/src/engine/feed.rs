@@ -52,6 +52,7 @@ impl Feed {
         owner: &Arc<Object>,
         from: Offsets,
         until: Option<Offsets>,
+        unread: Vec<usize>,
     ) -> Result<Self> {
         let ((queue, events), (_wanted, wanted)) = (bounded(QUEUED_BATCHES), bounded(0));
         let reader = Reader {
@@ -60,6 +61,7 @@ impl Feed {
             owner: owner.clone(),
             next: from,
             until,
+            unread,
             queue,
             wanted,
         };
@@ -94,6 +96,7 @@ struct Reader {
     owner: Arc<Object>,
     next: Offsets,
     until: Option<Offsets>,
+    unread: Vec<usize>,
     queue: Sender<Event>,
     /// Carries nothing, and closes when the feed is dropped.
     wanted: Receiver<()>,
@@ -124,7 +127,7 @@ impl Reader {
     }
 
     fn read(&mut self) -> Result<()> {
-        let (source, _) = self.shared.connectors.source(&self.source)?;
+        let (source, _) = self.shared.connectors.source_without(&self.source, &self.unread)?;
         let mut reader = match &self.until {
             Some(until) => source.replay(&self.next, until)?,
             None => source.follow(&self.next)?,

@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use frazil_connectors::Offsets;
+use frazil_connectors::{Offsets, skips_unread_columns};
 use frazil_dataflow::Workers;
 use frazil_planner::catalog::{Catalog, Object, ObjectId};
 use frazil_types::{ChangeBatch, Result};
@@ -27,6 +27,8 @@ pub struct Sources {
 struct Running {
     object: Arc<Object>,
     feed: Option<Feed>,
+    /// The columns that its feed may leave out.
+    unread: Vec<usize>,
     progress: SourceProgress,
     is_unsaved: bool,
     /// Whether it waits for a sink downstream to make room in its outbox.
@@ -46,7 +48,8 @@ impl Running {
 
     fn start_feed(&mut self, shared: &Arc<Shared>) -> Result<()> {
         let from = self.progress.offsets.clone();
-        self.feed = Some(Feed::start(shared, &self.object, &self.object, from, None)?);
+        self.feed =
+            Some(Feed::start(shared, &self.object, &self.object, from, None, self.unread.clone())?);
         Ok(())
     }
 
@@ -61,33 +64,33 @@ impl Sources {
         Self { shared, running: BTreeMap::new() }
     }
 
-    pub fn create(&mut self, source: &Arc<Object>, start: Offsets) -> Result<()> {
+    pub fn create(&mut self, source: &Arc<Object>, start: Offsets) {
         self.resume(source, SourceProgress::at(start))
     }
 
-    pub fn resume(&mut self, source: &Arc<Object>, progress: SourceProgress) -> Result<()> {
-        let mut running = Running {
+    /// It is read from the next call of [`Self::follow_demand`] on.
+    pub fn resume(&mut self, source: &Arc<Object>, progress: SourceProgress) {
+        let running = Running {
             object: source.clone(),
             feed: None,
+            unread: Vec::new(),
             progress,
             is_unsaved: true,
             is_held_back: false,
             is_awaiting_view: false,
         };
-        if !source.is_iceberg_source() {
-            running.start_feed(&self.shared)?;
-        }
         self.running.insert(source.id, running);
-        Ok(())
     }
 
-    /// Starts each Iceberg source that has gained its first reader, and stops each that has lost its
-    /// last. That one will start afresh, unless its watermark would make the same rows late.
+    /// Starts the feeds that are needed, anew if they must give other columns. An Iceberg source that
+    /// has lost its last reader stops. It will start afresh, unless its watermark would make the same
+    /// rows late.
     pub fn follow_demand(&mut self, catalog: &Catalog) -> Result<()> {
-        for (&id, source) in self.running.iter_mut().filter(|(_, it)| it.object.is_iceberg_source())
-        {
-            let is_wanted = catalog.dependants(id).any(|object| object.inputs().contains(&id));
-            if is_wanted && source.feed.is_none() {
+        for (&id, source) in &mut self.running {
+            let is_wanted = !source.object.is_iceberg_source() || catalog.has_followers(id);
+            let unread = unread_columns(&source.object, catalog);
+            if is_wanted && (source.feed.is_none() || unread != source.unread) {
+                source.unread = unread;
                 source.start_feed(&self.shared)?;
             } else if !is_wanted
                 && source.feed.take().is_some()
@@ -180,4 +183,21 @@ impl Sources {
         }
         Ok(())
     }
+}
+
+/// Positions among the source's given columns.
+fn unread_columns(source: &Object, catalog: &Catalog) -> Vec<usize> {
+    if !source.connector().is_some_and(|(options, _)| skips_unread_columns(options)) {
+        return Vec::new();
+    }
+    let plans = catalog.dependants(source.id).filter_map(|reader| reader.stream_plan());
+    let scans = plans.flat_map(|plan| plan.scan_nodes()).filter(|(it, _)| it.object == source.id);
+    let mut read: HashSet<_> = scans.flat_map(|(scan, _)| scan.columns.clone()).collect();
+    let rule = source.watermark_rule();
+    read.extend(rule.map(|rule| rule.column));
+    for formula in source.generated().values().chain(rule.map(|rule| &rule.value)) {
+        formula.expr.visit_columns(&mut |&column| _ = read.insert(column));
+    }
+    let given = source.given_columns().into_iter().enumerate();
+    given.filter(|(_, column)| !read.contains(column)).map(|(place, _)| place).collect()
 }

@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Rows;
 use super::accumulators::{Aggregation, Method, weights};
-use super::bridge::{self, Plan, from_datafusion};
+use super::bridge::{self, Plan, Source, from_datafusion};
 use super::execution::Execution;
 
 /// One row, of the aggregates of all `rows`.
@@ -43,7 +43,8 @@ pub(super) fn by_group(
     carried: &[usize],
     calls: &[QueryAggregate],
 ) -> Result<Rows> {
-    let plan = plan(bridge::input(execution, input)?, group, carried, calls);
+    let rows = bridge::paced_input(Source::unordered(execution, input), &input.types, None)?;
+    let plan = plan(rows, group, carried, calls);
     bridge::output(execution, &plan.map_err(from_datafusion)?)
 }
 

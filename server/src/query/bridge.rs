@@ -36,6 +36,11 @@ impl Source {
         Self::new(move || execution.open(&node))
     }
 
+    pub fn unordered(execution: &Arc<Execution>, node: &Arc<QueryNode>) -> Self {
+        let (execution, node) = (execution.clone(), node.clone());
+        Self::new(move || execution.open_unordered(&node))
+    }
+
     pub fn open(&self) -> Rows {
         self.0()
     }

@@ -9,6 +9,7 @@ use frazil_planner::query::{QueryNode, QueryOperator};
 use frazil_types::{Batch, ColumnBuilder, Error, Failures, Result, SqlType};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::lanes::Lane;
 use super::read::Read;
 use super::recursive::{self, WorkingTable};
 use super::{Rows, aggregate, expand, fold, join, number, order, window};
@@ -23,6 +24,8 @@ pub(super) struct Execution {
     pub is_lenient: bool,
     /// Of the recursions that this is a round of, innermost last.
     pub working_tables: Vec<Arc<WorkingTable>>,
+    /// Which share of an Iceberg table it reads.
+    pub lane: Lane,
 }
 
 impl Execution {
@@ -36,7 +39,10 @@ impl Execution {
         Ok(match &node.operator {
             QueryOperator::Read { read, columns } => {
                 let columns = columns.clone();
-                self.reads[*read].open().map_ok(move |batch| batch.project(&columns)).boxed()
+                self.reads[*read]
+                    .open(self.lane)
+                    .map_ok(move |batch| batch.project(&columns))
+                    .boxed()
             }
             QueryOperator::Values { rows } => {
                 stream::iter([self.values(rows, &node.types)]).boxed()
@@ -77,7 +83,7 @@ impl Execution {
             QueryOperator::WorkingTable(id) => recursive::working_table(&self, *id)?,
             QueryOperator::Join(join) => join::join(&self, join)?,
             QueryOperator::Aggregate { input, group, calls, .. } if group.is_empty() => {
-                aggregate::total(self.open(input), calls.clone())
+                aggregate::total(self.open_unordered(input), calls.clone())
             }
             QueryOperator::Aggregate { input, group, carried, calls } => {
                 aggregate::by_group(&self, input, group, carried, calls)?

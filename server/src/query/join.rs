@@ -32,7 +32,8 @@ const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
 pub(super) fn join(execution: &Arc<Execution>, join: &QueryJoin) -> Result<Rows> {
-    let (left, right) = (Source::of(execution, &join.left), Source::of(execution, &join.right));
+    let (left, right) =
+        (Source::unordered(execution, &join.left), Source::unordered(execution, &join.right));
     match join.keys.is_empty() {
         true => in_memory(execution, join, [left, right], RIGHT),
         false => Ok(spill::join(execution.clone(), Arc::new(join.clone()), [left, right], 0)),

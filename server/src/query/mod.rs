@@ -13,6 +13,7 @@ mod expand;
 mod fold;
 mod join;
 mod lake;
+mod lanes;
 mod memory;
 mod number;
 mod order;
@@ -42,6 +43,7 @@ use futures::{StreamExt, TryStreamExt, future};
 use crate::engine::Transaction;
 use execution::Execution;
 pub use lake::LakeTables;
+use lanes::Lane;
 use read::Read;
 
 pub type Rows = BoxStream<'static, Result<Batch>>;
@@ -124,8 +126,14 @@ impl QueryRunner {
         let reads = reads.into();
         let (context, working_tables) = (self.context.clone(), Vec::new());
         let is_lenient = self.is_lenient;
-        let execution =
-            Arc::new(Execution { is_lenient, environment, reads, context, working_tables });
+        let execution = Arc::new(Execution {
+            is_lenient,
+            environment,
+            reads,
+            context,
+            working_tables,
+            lane: Lane::ONLY,
+        });
         let rows = AssertUnwindSafe(execution.open(plan.root())).catch_unwind();
         let rows = rows.map(|outcome| outcome.unwrap_or_else(|panic| Err(panic_error(&*panic))));
         Ok(rows.try_filter(|batch| future::ready(!batch.is_empty())).boxed())

@@ -11,6 +11,8 @@ use frazil_types::{Batch, Error, Failures, Result, SqlType};
 use futures::{StreamExt, stream};
 
 use super::Rows;
+use super::lake::LakeRows;
+use super::lanes::Lane;
 use crate::engine::{RowSource, Transaction};
 
 #[derive(Debug)]
@@ -19,7 +21,7 @@ pub(super) enum Read {
     Scan(RowSource),
     /// In the order of the index.
     Index(RowSource),
-    Lake(super::bridge::Source),
+    Lake(LakeRows),
 }
 
 impl Read {
@@ -46,10 +48,10 @@ impl Read {
         Ok(Self::Found(transaction.lookup(object, &stored_key(object, key, environment)?)?))
     }
 
-    pub fn open(&self) -> Rows {
+    pub fn open(&self, lane: Lane) -> Rows {
         let source = match self {
             Self::Found(batch) => return stream::iter([Ok(batch.clone())]).boxed(),
-            Self::Lake(rows) => return rows.open(),
+            Self::Lake(rows) => return rows.open(lane),
             Self::Scan(source) | Self::Index(source) => source.clone(),
         };
         // One blocking task for each batch, so that a client that stops reading holds no thread.

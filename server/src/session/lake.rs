@@ -7,8 +7,10 @@ use std::time::Duration;
 use frazil_planner::catalog::{
     Catalog, LakeAddress, LakePart, LakeSchemas, Object, UpstreamSchemas,
 };
+use frazil_planner::relation::Relation;
 use frazil_types::{Column, Result, SqlState};
 use tokio::runtime::Handle;
+use tokio::task::block_in_place;
 
 use super::Session;
 use super::interrupt::Interrupt;
@@ -28,7 +30,7 @@ impl Schemas<'_> {
     fn wait_for<T>(&self, answer: impl Future<Output = Result<T>>) -> Result<T> {
         let mut interrupt = self.interrupt.borrow_mut();
         interrupt.start_clock(self.timeout);
-        tokio::task::block_in_place(|| Handle::current().block_on(interrupt.guard(answer)))
+        block_in_place(|| Handle::current().block_on(interrupt.guard(answer)))
     }
 }
 
@@ -53,6 +55,25 @@ impl UpstreamSchemas for Schemas<'_> {
 }
 
 impl Session {
+    /// Loads the Iceberg tables that a query joins, so that it can be planned by their sizes.
+    pub(super) fn learn_sizes(&mut self, relation: &Relation) -> Result<()> {
+        let (mut tables, mut has_join, mut pending) = (Vec::new(), false, vec![relation]);
+        while let Some(node) = pending.pop() {
+            has_join |= matches!(node, Relation::Join { .. });
+            if let Relation::Scan { object, .. } = node
+                && object.is_read_from_lake()
+            {
+                tables.push(object.clone());
+            }
+            pending.extend(node.inputs());
+        }
+        if has_join && !tables.is_empty() {
+            self.start_clock();
+            block_in_place(|| Handle::current().block_on(self.load_lake_tables(&tables)))?;
+        }
+        Ok(())
+    }
+
     /// Loads the Iceberg tables among `reads`. Tells whether there is nothing else among them, so
     /// that a write of their rows need not keep other writers waiting for the lake.
     pub(super) async fn load_lake_tables(&mut self, reads: &[Arc<Object>]) -> Result<bool> {

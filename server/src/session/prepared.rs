@@ -11,7 +11,7 @@ use frazil_planner::copy::{CopyFormat, CopyFrom};
 use frazil_planner::definition::{Definition, DefinitionSettings};
 use frazil_planner::query::QueryPlan;
 use frazil_planner::statement::Origin;
-use frazil_planner::statement::{Action, Control, CursorOptions, Subscribe, Verification};
+use frazil_planner::statement::{Action, Control, CursorOptions, Query, Subscribe, Verification};
 use frazil_planner::{BindContext, Statement};
 use frazil_types::{Column, Error, Result, SqlState, SqlType, TimeZone};
 
@@ -329,9 +329,7 @@ impl Session {
 
     fn command(&mut self, action: Action) -> Result<Command> {
         Ok(match action {
-            Action::Query(query) => {
-                Command::Query(QueryPlan::with_indexes(query, &self.catalog())?)
-            }
+            Action::Query(query) => Command::Query(self.plan_query(query)?),
             Action::Write(write) => Command::Write(write.plan()?),
             Action::Define(definition) => Command::Define(definition.plan()?),
             Action::CopyFrom(target) => Command::CopyFrom(target.into()),
@@ -356,9 +354,7 @@ impl Session {
             Action::Wait(object) => Command::Wait(object),
             Action::Profile(object) => Command::Profile { object, columns: plan_columns() },
             Action::Subscribe(declared) => Command::Subscribe(declared.plan()?),
-            Action::Declare(options, query) => {
-                Command::Declare(options, QueryPlan::with_indexes(query, &self.catalog())?)
-            }
+            Action::Declare(options, query) => Command::Declare(options, self.plan_query(query)?),
             Action::Prepare { name, types, statement } => {
                 Command::Prepare { name, types: types.into_iter().map(Some).collect(), statement }
             }
@@ -369,6 +365,13 @@ impl Session {
                 Command::Control { columns: self.control_columns(&control)?, control }
             }
         })
+    }
+
+    fn plan_query(&mut self, query: Query) -> Result<QueryPlan> {
+        self.learn_sizes(&query.relation)?;
+        let catalog = self.catalog();
+        let sizes = |object: &Arc<Object>| self.runner.lake().rows(&self.engine, object, &catalog);
+        QueryPlan::informed(query, &catalog, &sizes)
     }
 
     /// The statement that `EXECUTE` names.

@@ -31,7 +31,7 @@ const EXPONENT_BIAS: i32 = 1 << 23;
 
 impl Numeric {
     /// Appends the value's cell.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, out: &mut Vec<u8>) {
         match &self.0 {
             Repr::Small(unscaled, scale) => {

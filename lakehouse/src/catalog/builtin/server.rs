@@ -174,7 +174,7 @@ async fn commit_table(
     let commit = Commit { requirements: request.requirements, updates: request.updates };
     let versions = catalog.commit_tables(&[(name, commit)], Author::Client).await?;
     let version = versions.first().ok_or_else(|| invalid("nothing was committed"))?;
-    table_reply(Some(&version.pointer), &version)
+    table_reply(Some(&version.pointer), version)
 }
 
 #[derive(Deserialize)]

@@ -55,7 +55,8 @@ pub fn render(
     };
     let mut given: BTreeMap<&str, &RawValue> = serde_json::from_str(&rest)?;
     // Leaving snapshots out has changed these two.
-    let (log, time) = (to_raw_value(metadata.history())?, to_raw_value(&metadata.last_updated_ms())?);
+    let (log, time) =
+        (to_raw_value(metadata.history())?, to_raw_value(&metadata.last_updated_ms())?);
     given.entry("snapshot-log").and_modify(|field| *field = &log);
     given.insert("last-updated-ms", &time);
 
@@ -134,8 +135,8 @@ mod tests {
             reference: SnapshotReference::new(id, SnapshotRetention::branch(None, None, None)),
         };
         let old = rng.random_range(0..=id);
-        let is_old = metadata.snapshot_by_id(old).is_some()
-            && metadata.current_snapshot_id() != Some(old);
+        let is_old =
+            metadata.snapshot_by_id(old).is_some() && metadata.current_snapshot_id() != Some(old);
         match rng.random_range(0..8) {
             0 if is_old => vec![TableUpdate::RemoveSnapshots { snapshot_ids: vec![old] }],
             1 if is_old => vec![point("audit", old)],
@@ -176,7 +177,10 @@ mod tests {
             version = version.apply(&Commit { requirements: Vec::new(), updates }).unwrap().version;
             let (afresh, _) = render(&version.metadata, SnapshotTexts::default()).unwrap();
             assert_eq!(parse(version.json()), parse(&afresh));
-            assert_eq!(serde_json::from_str::<TableMetadata>(afresh.get()).unwrap(), *version.metadata);
+            assert_eq!(
+                serde_json::from_str::<TableMetadata>(afresh.get()).unwrap(),
+                *version.metadata
+            );
         }
         assert!(version.texts.0.len() > 50);
     }

@@ -6,7 +6,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use iceberg::spec::{FormatVersion, Snapshot, SortOrder, TableMetadata, TableMetadataBuildResult, TableMetadataBuilder};
+use iceberg::spec::{
+    FormatVersion, Snapshot, SortOrder, TableMetadata, TableMetadataBuildResult,
+    TableMetadataBuilder,
+};
 use iceberg::{TableIdent, TableUpdate};
 use iceberg_catalog_rest::CreateTableRequest;
 use parking_lot::Mutex;
@@ -124,7 +127,11 @@ fn check_snapshot(snapshot: &Snapshot, metadata: &TableMetadata) -> CatalogResul
     }
 }
 
-fn finish(built: TableMetadataBuildResult, previous: Option<String>, known: SnapshotTexts) -> CatalogResult<Next> {
+fn finish(
+    built: TableMetadataBuildResult,
+    previous: Option<String>,
+    known: SnapshotTexts,
+) -> CatalogResult<Next> {
     let metadata = built.metadata;
     let setting = metadata.properties().get("write.metadata.delete-after-commit.enabled");
     let forgets = setting.is_some_and(|value| value.eq_ignore_ascii_case("true"));

@@ -19,7 +19,8 @@ pub(super) fn run(filler: &mut Filler) -> Result<()> {
     let mut progress = shared.snapshot().source_progress(&filler.object)?;
     'definitions: loop {
         let decoded = filler.object.clone();
-        let feed = Feed::start(&shared, &decoded, &decoded, progress.offsets.clone(), None)?;
+        let feed =
+            Feed::start(&shared, &decoded, &decoded, progress.offsets.clone(), None, Vec::new())?;
         let mut waiting: Option<SourceBatch> = None;
         loop {
             if waiting.is_none()

@@ -33,8 +33,14 @@ impl Scan {
         if let ScanLoad::Source { next, until, .. } = &self.left
             && next != until
         {
-            self.replay =
-                Some(Feed::start(shared, &self.input, view, next.clone(), Some(until.clone()))?);
+            self.replay = Some(Feed::start(
+                shared,
+                &self.input,
+                view,
+                next.clone(),
+                Some(until.clone()),
+                Vec::new(),
+            )?);
         }
         Ok(())
     }

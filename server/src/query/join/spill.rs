@@ -1,6 +1,6 @@
 //! Joins on keys whose held side may not fit in memory.
 //!
-//! There are no statistics, so a right side that is not small is read in step with the left. The one
+//! Sizes are at best guessed, so a right side that is not small is read in step with the left. The one
 //! that ends first is held, and joined by hashing. If they outgrow their share first, both are split
 //! into files by the hash of their keys, and each pair of files is joined in the same way. Equal keys
 //! meet in one pair, so this suits every kind of join.

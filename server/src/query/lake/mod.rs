@@ -16,10 +16,34 @@ use futures::{StreamExt, TryStreamExt};
 
 use self::filter::Translator;
 pub use self::tables::LakeTables;
-use super::bridge::Source;
+use super::Rows;
 use super::execution::{map_batches, yielding};
+use super::lanes::Lane;
 use super::read::Read;
 use crate::engine::Transaction;
+
+/// Rows that can be read more than once, whole or in lanes.
+pub(super) struct LakeRows {
+    /// At most. It is zero if they cannot be shared out.
+    pub count: u64,
+    open: Box<dyn Fn(Lane) -> Rows + Send + Sync>,
+}
+
+impl LakeRows {
+    fn new(count: u64, open: impl Fn(Lane) -> Rows + Send + Sync + 'static) -> Self {
+        Self { count, open: Box::new(open) }
+    }
+
+    pub fn open(&self, lane: Lane) -> Rows {
+        (self.open)(lane)
+    }
+}
+
+impl std::fmt::Debug for LakeRows {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("LakeRows")
+    }
+}
 
 impl LakeTables {
     /// Rows as wide as `object`, in which only the columns that are read have values.
@@ -29,7 +53,7 @@ impl LakeTables {
         read: &LakeRead,
         transaction: &mut Transaction,
         environment: &Environment,
-    ) -> Result<Source> {
+    ) -> Result<LakeRows> {
         if object.lives_in_iceberg() {
             return self.read_own(object, read, transaction, environment).await;
         }
@@ -44,8 +68,8 @@ impl LakeTables {
         };
         let table = self.load(transaction.engine(), &address, &catalog).await?;
         if let Some(part) = metadata_table(part) {
-            let open = move || table.inspect(part, version);
-            return Ok(redacted(Source::new(open), address));
+            let open = move |_| table.inspect(part, version);
+            return Ok(redacted(LakeRows::new(0, open), address));
         }
 
         let shape = Shape::new(object, &address, read, environment)?;
@@ -62,10 +86,10 @@ impl LakeTables {
         read: &LakeRead,
         transaction: &mut Transaction,
         environment: &Environment,
-    ) -> Result<Source> {
+    ) -> Result<LakeRows> {
         let tail = Read::Scan(transaction.scan(table)?);
         let Some(part) = transaction.lake_part(table)? else {
-            return Ok(Source::new(move || tail.open()));
+            return Ok(LakeRows::new(0, move |lane| tail.open(lane)));
         };
         let (engine, catalog) = (transaction.engine().clone(), transaction.catalog().clone());
         let address = LakeAddress::Of(part.sink.clone());
@@ -80,10 +104,11 @@ impl LakeTables {
         let filter = Translator { columns: &shape.given, environment }.all_of(&read.conjuncts);
         let scan = loaded.scan_fields(Version::Snapshot(part.snapshot), &fields, &filter).await;
         let rows = redacted(shape.rows(scan.map_err(|error| address.redact(error))?), address);
-        Ok(Source::new(move || {
+        Ok(LakeRows::new(rows.count, move |lane| {
             // The snapshot must not expire before the last of its rows is read.
             let pin = part.clone();
-            rows.open().inspect(move |_| _ = &pin).chain(tail.open()).boxed()
+            let rows = rows.open(lane).inspect(move |_| _ = &pin);
+            if lane.number == 0 { rows.chain(tail.open(lane)).boxed() } else { rows.boxed() }
         }))
     }
 }
@@ -122,10 +147,10 @@ impl Shape {
         Ok(Self { width: object.columns.len(), given, generated, environment })
     }
 
-    fn rows(self, scan: Scan) -> Source {
+    fn rows(self, scan: Scan) -> LakeRows {
         let shape = Arc::new(self);
-        Source::new(move || {
-            let (shape, pages) = (shape.clone(), scan.pages(0).map_ok(|page| page.rows));
+        LakeRows::new(scan.end(), move |Lane { number, of }| {
+            let (shape, pages) = (shape.clone(), scan.share(number, of).map_ok(|page| page.rows));
             // A file may be all in memory, and its rows would then come with no pause.
             yielding(map_batches(pages.boxed(), move |rows| shape.widen(rows)))
         })
@@ -143,10 +168,10 @@ impl Shape {
     }
 }
 
-fn redacted(rows: Source, address: LakeAddress) -> Source {
-    Source::new(move || {
+fn redacted(rows: LakeRows, address: LakeAddress) -> LakeRows {
+    LakeRows::new(rows.count, move |lane| {
         let address = address.clone();
-        rows.open().map_err(move |error| address.redact(error)).boxed()
+        rows.open(lane).map_err(move |error| address.redact(error)).boxed()
     })
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use frazil_connectors::Options;
 use frazil_lakehouse::Loaded;
-use frazil_planner::catalog::{Catalog, LakeAddress, LakePart};
+use frazil_planner::catalog::{Catalog, LakeAddress, LakePart, Object};
 use frazil_types::{Column, Result};
 use parking_lot::Mutex;
 
@@ -53,6 +53,12 @@ impl LakeTables {
     ) -> Result<Loaded> {
         self.loaded.lock().remove(&engine.lake_location(address, catalog)?);
         self.load(engine, address, catalog).await
+    }
+
+    /// About how many rows an Iceberg table has, if it has been loaded.
+    pub fn rows(&self, engine: &Engine, object: &Arc<Object>, catalog: &Catalog) -> Option<u64> {
+        let address = object.is_read_from_lake().then(|| catalog.lake_address(object))??;
+        self.loaded.lock().get(&engine.lake_location(&address, catalog).ok()?)?.rows()
     }
 
     pub async fn columns(

@@ -57,7 +57,7 @@ impl<'a> Binder<'a> {
             }
             (ObjectKind::View(view), _) if object.uses.contains(&table) => {
                 let (relation, _) = self.expand_view(object, view)?;
-                optimize(relation, &mut self.ids, None)?.any(&|node| {
+                optimize(relation, &mut self.ids, None, &|_| None)?.any(&|node| {
                     matches!(node, Relation::Scan { object, columns }
                         if object.id == table && columns.iter().any(|(_, read)| *read == at))
                 })
