@@ -29,6 +29,11 @@ impl ErrorLog {
         *total = total.saturating_add(weight);
     }
 
+    /// How many new rows they struck.
+    pub fn count(&self) -> u64 {
+        self.0.values().map(|&weight| weight.max(0) as u64).fold(0, u64::saturating_add)
+    }
+
     /// Each error and input, with the number of new rows that it struck.
     pub fn into_entries(self) -> impl Iterator<Item = (Error, Option<String>, i64)> {
         let new = self.0.into_iter().filter(|(_, weight)| *weight > 0);

@@ -66,12 +66,14 @@ pub enum Question {
     UnlockAll,
     /// Stops the statement that another session is running.
     Cancel,
+    Terminate,
     TemporarySchema,
     IsOthersTemporarySchema,
     Database,
     Schema,
     Schemas,
     User,
+    SessionUser,
     UserName,
     BackendId,
     StartTime,
@@ -164,6 +166,7 @@ pub(crate) static TABLES: Tables = &[
         ["set_config"] (TEXT, TEXT, BOOL) -> TEXT => Question::SetSetting;
         ["setseed"] (SqlType::Float8) -> SqlType::Void => Question::SetSeed;
         ["pg_cancel_backend"] (INT4) -> BOOL => Question::Cancel;
+        ["pg_terminate_backend"] (INT4) -> BOOL => Question::Terminate;
         ["pg_try_advisory_lock"] (INT8) | (INT4, INT4) -> BOOL => Question::TryLock(SESSION);
         ["pg_try_advisory_lock_shared"] (INT8) | (INT4, INT4) -> BOOL => Question::TryLock(SESSION_SHARED);
         ["pg_try_advisory_xact_lock"] (INT8) | (INT4, INT4) -> BOOL => Question::TryLock(TRANSACTION);
@@ -177,7 +180,8 @@ pub(crate) static TABLES: Tables = &[
         ["current_database"] () -> NAME => Question::Database;
         ["current_schema"] () -> NAME => Question::Schema;
         ["current_schemas"] (BOOL) -> SqlType::NAME_ARRAY => Question::Schemas;
-        ["current_user", "session_user"] () -> NAME => Question::User;
+        ["current_user"] () -> NAME => Question::User;
+        ["session_user"] () -> NAME => Question::SessionUser;
         ["pg_get_userbyid"] (OID) -> NAME => Question::UserName;
         ["pg_backend_pid"] () -> INT4 => Question::BackendId;
         ["pg_postmaster_start_time", "pg_conf_load_time"] () -> SqlType::TimestampTz => Question::StartTime;

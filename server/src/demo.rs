@@ -18,7 +18,7 @@ use rdkafka::producer::{BaseRecord, DefaultProducerContext, ThreadedProducer};
 use serde_json::json;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use crate::cli::{ServeArgs, address};
+use crate::cli::{DEFAULT_CONNECTIONS, SecurityArgs, ServeArgs, address};
 use crate::serve::{Server, stop_signal};
 use crate::session::Session;
 
@@ -34,7 +34,7 @@ pub struct DemoArgs {
     /// Where Postgres clients connect.
     #[arg(long, default_value = "127.0.0.1:4566", value_name = "HOST:PORT", value_parser = address)]
     listen: SocketAddr,
-    /// Where the Iceberg REST catalog is served.
+    /// Where the console and the Iceberg REST catalog are served.
     #[arg(long, default_value = "127.0.0.1:4567", value_name = "HOST:PORT", value_parser = address)]
     http: SocketAddr,
     /// Stop after this long, rather than at Ctrl-C.
@@ -58,6 +58,8 @@ pub async fn run(args: DemoArgs) -> anyhow::Result<()> {
         expose_env: Vec::new(),
         memory_limit: ByteSize::gib(1),
         workers: None,
+        max_connections: DEFAULT_CONNECTIONS,
+        security: SecurityArgs::default(),
     })
     .await?;
 
@@ -117,6 +119,10 @@ fn instructions(sql: SocketAddr, http: SocketAddr) -> String {
     let newest = "ORDER BY minute DESC, product LIMIT 10";
     format!(
         "\
+Watch it in the console:
+
+  http://{http}/
+
 Read the live view with psql:
 
   psql postgresql://root@{sql}/dev -c 'SELECT * FROM sales {newest}'

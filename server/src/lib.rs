@@ -1,6 +1,8 @@
 //! The `frazil` server. A statement comes in through `wire`, is bound and run by a `session`, reads
 //! with `query`, and writes through the `engine`, which owns the epoch loop. `serve` starts them.
 
+mod access;
+pub mod backup;
 pub mod cli;
 pub mod demo;
 mod engine;
@@ -10,6 +12,7 @@ mod query;
 mod schema_changes;
 pub mod serve;
 mod session;
+mod tls;
 mod wire;
 
 pub use engine::STACK_BYTES;

@@ -4,9 +4,8 @@ use std::ffi::{c_int, c_long};
 use std::io::IsTerminal;
 
 use bytesize::ByteSize;
-use clap::Parser;
-use frazil_server::cli::{Cli, Command};
-use frazil_server::{STACK_BYTES, demo, serve};
+use frazil_server::cli::{Cli, Command, LogFormat};
+use frazil_server::{STACK_BYTES, backup, demo, serve};
 use tracing_subscriber::EnvFilter;
 
 /// Batches are made on one thread and freed on another, which glibc's allocator does badly.
@@ -39,21 +38,28 @@ fn exit_at_once(status: c_int) -> ! {
 }
 
 fn main() {
-    let outcome = run(Cli::parse().command).inspect_err(|error| eprintln!("frazil: {error:#}"));
+    let outcome = Cli::read().and_then(run).inspect_err(|error| eprintln!("frazil: {error:#}"));
     exit_at_once(outcome.is_err().into())
 }
 
-fn run(command: Command) -> anyhow::Result<()> {
-    let level = if matches!(command, Command::Demo(_)) {
-        "warn,opendal=error"
-    } else {
-        "warn,opendal=error,frazil=info"
+fn start_logging(format: LogFormat, command: &Command) {
+    let level = match command {
+        Command::Serve(_) => "warn,opendal=error,frazil=info",
+        _ => "warn,opendal=error",
     };
-    tracing_subscriber::fmt()
+    let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_env("FRAZIL_LOG").unwrap_or_else(|_| level.into()))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
+        // A log on a full disk must not stop the server.
+        .log_internal_errors(false)
+        .with_writer(std::io::stderr);
+    match format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+}
+
+fn run(Cli { log_format, command, .. }: Cli) -> anyhow::Result<()> {
+    start_logging(log_format, &command);
     let _failpoints = fail::FailScenario::setup();
     if let Command::Serve(args) = &command {
         pace_return_of_freed_memory(args.memory_limit);
@@ -67,6 +73,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         match command {
             Command::Serve(args) => serve::run(&args).await,
             Command::Demo(args) => demo::run(args).await,
+            Command::Backup(args) => backup::back_up(&args).await,
+            Command::Restore(args) => backup::restore(&args).await,
         }
     });
     // All that was acknowledged is durable, so a query that is still running need not be awaited.

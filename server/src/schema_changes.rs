@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use frazil_functions::quote_identifier;
-use frazil_planner::catalog::{Catalog, Mirror, Object};
+use frazil_planner::catalog::{Catalog, Mirror, Object, ROOT};
 use frazil_types::{Column, Result};
 
 use crate::engine::Engine;
@@ -51,7 +51,7 @@ async fn adapt(
     let Some(database) = database.filter(|_| !changes.is_empty()) else { return Ok(()) };
     let (kind, [schema, name]) =
         (table.kind.noun(), [&table.schema, &table.name].map(|it| quote_identifier(it)));
-    let mut session = Session::new(engine.clone(), queries.clone(), "root", &database.name)?;
+    let mut session = Session::new(engine.clone(), queries.clone(), ROOT, &database.name)?;
     session.configure("background_ddl", "true")?;
     session
         .run_script(&format!("ALTER {kind} {schema}.{name} {}", changes.join(", ")))

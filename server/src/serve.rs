@@ -1,20 +1,23 @@
 //! Starts and stops a server: the engine, and the two ports in front of it.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
-use frazil_planner::catalog::DEFAULT_DATABASE;
+use frazil_planner::catalog::{DEFAULT_DATABASE, ROOT};
 use frazil_storage::VNODES;
+use rustls::ServerConfig;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
+use crate::access::{Gate, has_root_password};
 use crate::cli::ServeArgs;
 use crate::engine::{Engine, EngineConfig, MemoryBudget};
 use crate::query::QueryRunner;
 use crate::session::Session;
-use crate::{http, wire};
+use crate::{backup, http, tls, wire};
 
 const LEAST_MEMORY: ByteSize = ByteSize::mib(1);
 
@@ -27,7 +30,8 @@ pub async fn run(args: &ServeArgs) -> anyhow::Result<()> {
         server.http_address
     );
     stopped.await;
-    server.stop().await
+    tracing::info!("stopping");
+    server.stop().await.inspect(|()| tracing::info!("stopped"))
 }
 
 /// Ends at the first SIGINT or SIGTERM after this call.
@@ -43,8 +47,7 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 pub(crate) struct Server {
-    engine: Engine,
-    queries: QueryRunner,
+    gate: Gate,
     sql_address: SocketAddr,
     http_address: SocketAddr,
     listeners: JoinSet<()>,
@@ -58,39 +61,62 @@ impl Server {
             args.memory_limit
         );
         crate::introspection::server_start();
+        let tls = match (&args.security.tls_cert, &args.security.tls_key) {
+            (Some(chain), Some(key)) => Some(tls::load(chain, key)?),
+            (None, None) => None,
+            _ => bail!("--tls-cert and --tls-key go together"),
+        };
+        // The usual soft limit of 1,024 is too few for RocksDB's files and the connections.
+        rlimit::increase_nofile_limit(1 << 20)
+            .context("could not raise the limit on open files")?;
         let workers = args.workers.map_or_else(std::thread::available_parallelism, Ok)?.get();
         let config = EngineConfig {
             data_dir: args.data_dir.clone(),
             warehouse: args.warehouse.clone(),
             catalog_postgres: args.catalog_postgres.clone(),
             exposed_variables: args.expose_env.clone(),
+            secret_key: args.security.key.read()?,
             memory: MemoryBudget(usize::try_from(args.memory_limit.as_u64())?),
             // A worker with no vnode would have nothing to do.
             workers: workers.min(VNODES),
         };
         // The lock on the directory comes first: a second server is told of that, not of a port.
         let engine = Engine::open(config).await?;
-        let server = Self::listen(engine.clone(), args).await;
+        let server = Self::listen(engine.clone(), args, tls).await;
         if server.is_err() {
             engine.stop().await?;
         }
         server
     }
 
-    async fn listen(engine: Engine, args: &ServeArgs) -> anyhow::Result<Self> {
-        let queries = QueryRunner::new(engine.memory().queries(), &args.data_dir.join("spill"))?;
-        let (sql, web) = (bind(args.listen).await?, bind(args.http).await?);
+    async fn listen(
+        engine: Engine,
+        args: &ServeArgs,
+        tls: Option<Arc<ServerConfig>>,
+    ) -> anyhow::Result<Self> {
+        let gate = Gate {
+            runner: QueryRunner::new(engine.memory().queries(), &args.data_dir.join("spill"))?,
+            engine: engine.clone(),
+            tls,
+            is_open_to_all: args.security.insecure_no_password,
+            max_connections: args.max_connections.into(),
+        };
+        if let Some(password) = args.security.root_password()? {
+            gate.set_root_password(&password).await?;
+        }
+        let (sql, web) = (bind(args.listen, &gate).await?, bind(args.http, &gate).await?);
         let (sql_address, http_address) = (sql.local_addr()?, web.local_addr()?);
 
         let mut listeners = JoinSet::new();
-        listeners.spawn(wire::serve(sql, engine.clone(), queries.clone()));
-        listeners.spawn(crate::schema_changes::follow(engine.clone(), queries.clone()));
-        listeners.spawn(http::serve(web, engine.clone()));
-        Ok(Self { engine, queries, sql_address, http_address, listeners })
+        listeners.spawn(wire::serve(sql, gate.clone()));
+        listeners.spawn(crate::schema_changes::follow(engine.clone(), gate.runner.clone()));
+        listeners.spawn(backup::offer_checkpoints(engine.store().clone(), args.data_dir.clone()));
+        listeners.spawn(http::serve(web, gate.clone()));
+        Ok(Self { gate, sql_address, http_address, listeners })
     }
 
     pub fn session(&self) -> frazil_types::Result<Session> {
-        Session::new(self.engine.clone(), self.queries.clone(), "root", DEFAULT_DATABASE)
+        self.gate.open_session(ROOT, DEFAULT_DATABASE)
     }
 
     pub fn sql_address(&self) -> SocketAddr {
@@ -103,15 +129,24 @@ impl Server {
 
     pub async fn stop(mut self) -> anyhow::Result<()> {
         self.listeners.shutdown().await;
-        Ok(self.engine.stop().await?)
+        Ok(self.gate.engine.stop().await?)
     }
 }
 
-async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    if !address.ip().is_loopback() {
-        tracing::warn!(
-            "{address} is not loopback, and Frazil asks for no password: whoever reaches it has full access"
+async fn bind(address: SocketAddr, gate: &Gate) -> anyhow::Result<TcpListener> {
+    if !address.ip().to_canonical().is_loopback() {
+        ensure!(
+            gate.is_open_to_all || has_root_password(&gate.engine.catalog()),
+            "{address} is not loopback, and root has no password: set FRAZIL_ROOT_PASSWORD, or \
+             let everyone in with --insecure-no-password"
         );
+        if gate.is_open_to_all {
+            tracing::warn!("whoever reaches {address} can be any user that has no password");
+        } else if gate.tls.is_none() {
+            tracing::warn!(
+                "{address} is not loopback, and has no TLS: give --tls-cert and --tls-key"
+            );
+        }
     }
     TcpListener::bind(address).await.with_context(|| format!("could not listen on {address}"))
 }

@@ -4,17 +4,31 @@
 //! only while the directory is new.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use frazil_types::{Error, Result, SqlState};
 
 /// The version of everything stored: keys, rows, records and plans.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
+/// The engine brings what an older one stored up to date as it reads it.
+const OLDEST_FORMAT: u32 = 1;
+
+pub fn is_readable_format(version: u32) -> bool {
+    (OLDEST_FORMAT..=FORMAT_VERSION).contains(&version)
+}
+
+/// Of the file system that holds a data directory, in bytes.
+#[derive(Clone, Copy)]
+pub struct Space {
+    pub free: u64,
+    pub total: u64,
+}
 
 pub struct DataDirectory {
     path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl DataDirectory {
@@ -31,8 +45,8 @@ impl DataDirectory {
             let reason = "is not empty, and was not made by Frazil";
             return Err(refused(SqlState::ObjectNotInPrerequisiteState, reason));
         }
-        let mut file =
-            File::options().read(true).append(true).create(true).open(format).map_err(failed)?;
+        let mut options = File::options();
+        let mut file = options.read(true).write(true).create(true).open(format).map_err(failed)?;
         file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
                 refused(SqlState::ObjectInUse, "is in use by another server")
@@ -42,17 +56,24 @@ impl DataDirectory {
 
         let mut version = String::new();
         file.read_to_string(&mut version).map_err(failed)?;
-        if version.is_empty() {
-            file.write_all(format!("{FORMAT_VERSION}\n").as_bytes()).map_err(failed)?;
-            file.sync_all().map_err(failed)?;
-        } else if version.trim().parse() != Ok(FORMAT_VERSION) {
+        let found = version.trim().parse().ok();
+        if !version.is_empty() && !found.is_some_and(is_readable_format) {
             let found = version.trim();
             let reason =
                 format!("has format {found}, and this server reads format {FORMAT_VERSION}");
             return Err(refused(SqlState::ObjectNotInPrerequisiteState, &reason)
                 .with_hint("Use the release of Frazil that wrote it, or a newer one."));
+        } else if found != Some(FORMAT_VERSION) {
+            file.write_all_at(format!("{FORMAT_VERSION}\n").as_bytes(), 0).map_err(failed)?;
+            file.sync_all().map_err(failed)?;
         }
-        Ok(Self { path: path.to_owned(), _lock: file })
+        Ok(Self { path: path.to_owned(), lock: file })
+    }
+
+    pub fn space(&self) -> Result<Space> {
+        let found = rustix::fs::fstatvfs(&self.lock);
+        let found = found.map_err(|error| io_error(&self.path, &error.into()))?;
+        Ok(Space { free: found.f_bavail * found.f_frsize, total: found.f_blocks * found.f_frsize })
     }
 
     /// Makes the directory's own entries, and its name, survive a power cut.

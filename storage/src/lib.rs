@@ -27,7 +27,7 @@ mod store;
 mod view;
 
 pub use byte_rows::ByteRows;
-pub use directory::FORMAT_VERSION;
+pub use directory::{FORMAT_VERSION, Space, is_readable_format};
 pub use key::{SortOrder, VNODES, encode_keys, encode_sort_keys, vnode};
 pub use keyspace::{KeyRange, StateId};
 pub use layer::RunStack;

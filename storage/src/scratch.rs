@@ -37,5 +37,7 @@ impl Scratch {
 }
 
 pub fn scratch_error(error: io::Error) -> Error {
-    Error::new(SqlState::IoError, format!("could not use a temporary file: {error}"))
+    let is_full = error.kind() == io::ErrorKind::StorageFull;
+    let state = if is_full { SqlState::DiskFull } else { SqlState::IoError };
+    Error::new(state, format!("could not use a temporary file: {error}"))
 }

@@ -4,12 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use frazil_types::{Error, Result, SqlState};
+use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind,
-    IngestExternalFileOptions, Options, WriteBatch, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB,
+    DBCompressionType, ErrorKind, IngestExternalFileOptions, Options, WriteBatch, WriteOptions,
 };
 
-use crate::directory::DataDirectory;
+use crate::directory::{DataDirectory, Space};
 use crate::layer::Layer;
 use crate::spill::RunFile;
 use crate::{KeyRange, Run, Scratch, StateView};
@@ -72,21 +73,46 @@ impl WriteSet {
 pub struct Store {
     db: Arc<DB>,
     scratch: Scratch,
-    _directory: DataDirectory,
+    directory: DataDirectory,
 }
 
 impl Store {
     /// Opens or creates a data directory. `memory` covers RocksDB's cache and write buffers.
     pub fn open(path: &Path, memory: usize) -> Result<Self> {
         let directory = DataDirectory::lock(path)?;
+        // After a full disk, RocksDB goes on only once it has room for a write buffer.
+        let memory = memory.min((directory.space()?.total / 8).try_into().unwrap_or(usize::MAX));
         let db = DB::open(&options(memory), path.join("state")).map_err(storage_error)?;
         directory.sync()?;
         let scratch = Scratch::emptied(path.join("scratch"))?;
-        Ok(Self { db: Arc::new(db), scratch, _directory: directory })
+        Ok(Self { db: Arc::new(db), scratch, directory })
     }
 
     pub fn scratch(&self) -> &Scratch {
         &self.scratch
+    }
+
+    pub fn space(&self) -> Result<Space> {
+        self.directory.space()
+    }
+
+    /// Makes `path`, on the same file system, a state of its own with all that is committed.
+    pub fn checkpoint(&self, path: &Path) -> Result<()> {
+        Checkpoint::new(&*self.db).and_then(|it| it.create_checkpoint(path)).map_err(storage_error)
+    }
+
+    /// About how much of a range is in table files, as they are compressed.
+    pub fn filed_bytes(&self, KeyRange { start, end }: &KeyRange) -> u64 {
+        self.db.get_approximate_sizes(&[rocksdb::Range::new(start, end)]).iter().sum()
+    }
+
+    /// Leaves no trace on disk of the values that a range had before. It blocks.
+    pub fn purge(&self, KeyRange { start, end }: &KeyRange) -> Result<()> {
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
+        self.db.flush().map_err(storage_error)?;
+        self.db.compact_range_opt(Some(start), Some(end), &options);
+        Ok(())
     }
 
     /// All that has been committed so far.
@@ -107,11 +133,8 @@ impl Store {
     pub fn reclaim(&self, cleared: &[KeyRange]) -> Result<()> {
         const WORTH_A_COMPACTION: u64 = 256 << 10;
         self.db.flush().map_err(storage_error)?;
-        for KeyRange { start, end } in cleared {
-            let sizes = self.db.get_approximate_sizes(&[rocksdb::Range::new(start, end)]);
-            if sizes.iter().sum::<u64>() >= WORTH_A_COMPACTION {
-                self.db.compact_range(Some(start), Some(end));
-            }
+        for range in cleared.iter().filter(|range| self.filed_bytes(range) >= WORTH_A_COMPACTION) {
+            self.db.compact_range(Some(&range.start), Some(&range.end));
         }
         Ok(())
     }
@@ -203,6 +226,10 @@ fn options(memory: usize) -> Options {
 pub(crate) fn storage_error(error: rocksdb::Error) -> Error {
     match error.kind() {
         ErrorKind::Corruption => Error::corrupt(error),
+        // Its C interface gives only the text.
+        _ if error.as_ref().contains("No space left on device") => {
+            Error::new(SqlState::DiskFull, format!("storage failed: {error}"))
+        }
         _ => Error::new(SqlState::IoError, format!("storage failed: {error}")),
     }
 }

@@ -25,7 +25,7 @@ use iceberg::spec::TableMetadata;
 use iceberg::{NamespaceIdent, TableIdent, TableRequirement, TableUpdate};
 use iceberg_catalog_rest::CreateTableRequest;
 
-pub use builtin::{BuiltinCatalog, PointerStore, rest_router};
+pub use builtin::{BuiltinCatalog, Permit, PointerStore, rest_router};
 pub use glue::Glue;
 pub use hive::Hive;
 pub use http::{bearer, secret_header};

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{invalid, take_endpoint, take_label, take_pair};
 use crate::store::Properties;
-use crate::store::settings::AZURE_ENDPOINT;
+use crate::store::settings::{AZURE_ENDPOINT, NO_FILES, NO_SERVER_KEYS};
 
 pub fn read(reader: &mut OptionReader) -> Result<Properties> {
     let (key, secret) = take_pair(reader, "s3.access.key", "s3.secret.key")?.unzip();
@@ -28,6 +28,8 @@ pub fn read(reader: &mut OptionReader) -> Result<Properties> {
         (GCS_CREDENTIALS_JSON, take_google_key(reader)?),
         (ADLS_ACCOUNT_NAME, take_label(reader, "azblob.account_name")?),
         (ADLS_ACCOUNT_KEY, take_azure_key(reader)?),
+        (NO_FILES, reader.take(NO_FILES)),
+        (NO_SERVER_KEYS, reader.take(NO_SERVER_KEYS)),
     ];
     for (setting, option) in [
         (S3_ENDPOINT, "s3.endpoint"),

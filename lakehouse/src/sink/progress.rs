@@ -141,7 +141,8 @@ impl Progress {
         let Span { after, epoch, changes } = marker.span;
         let what = format!(
             "has a marker that this sink cannot explain: it tells of {changes} changes from after \
-             epoch {after} to epoch {epoch}, and the sink has delivered up to epoch {}",
+             epoch {after} to epoch {epoch}, and the sink has delivered up to epoch {}. After a \
+             restore from a backup, RESYNC the sink",
             self.epoch
         );
         diverged(name, &what)

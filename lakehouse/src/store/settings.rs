@@ -17,6 +17,11 @@ use super::location::Bucket;
 /// The URL of an Azure account's blob service.
 pub const AZURE_ENDPOINT: &str = "adls.endpoint";
 
+/// Options, and settings, by which the server keeps a store from its own files and its own keys,
+/// wherever a catalog says that a table is.
+pub const NO_FILES: &str = "confine.files";
+pub const NO_SERVER_KEYS: &str = "confine.credentials";
+
 /// For each provider, the settings that say who asks. Azure's may end in the account's name.
 const IDENTITIES: [&[&str]; 3] = [
     &[S3_ACCESS_KEY_ID, S3_SECRET_ACCESS_KEY, S3_SESSION_TOKEN, S3_ASSUME_ROLE_ARN],
@@ -80,6 +85,20 @@ pub fn variable(names: &[&str]) -> Option<String> {
 }
 
 pub fn connect(bucket: &Bucket, settings: &Properties) -> opendal::Result<Operator> {
+    let has = |names: &[&str]| {
+        settings.iter().any(|(name, value)| is_among(name, names) && !value.is_empty())
+    };
+    let is_beyond_reach = match bucket {
+        Bucket::Local => has(&[NO_FILES]),
+        _ if !has(&[NO_SERVER_KEYS]) => false,
+        Bucket::S3(_) => !has(&[S3_ACCESS_KEY_ID]) || !has(&[S3_SECRET_ACCESS_KEY]),
+        Bucket::Gcs(_) => !has(&[GCS_TOKEN]) || has(&[GCS_CREDENTIALS_JSON]),
+        Bucket::Azure { .. } => !has(&[ADLS_ACCOUNT_KEY, ADLS_SAS_TOKEN]),
+    };
+    if is_beyond_reach {
+        let message = "its creator may not use the server's own files or cloud credentials";
+        return Err(Error::new(ErrorKind::PermissionDenied, message));
+    }
     match bucket {
         Bucket::Local => Operator::new(Fs::default().root("/")),
         Bucket::S3(bucket) => Operator::from_config(s3(bucket, settings)?),

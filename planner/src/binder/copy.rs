@@ -10,7 +10,7 @@ use super::Binder;
 use super::names::Name;
 use super::rows::{Output, Rows};
 use super::write::positions_of;
-use crate::catalog::{Object, ObjectKind};
+use crate::catalog::{Object, ObjectKind, Privilege};
 use crate::copy::{CopyFormat, CopyFrom, Forced, Header, LineFormat, Quoting, Skipping, Verbosity};
 use crate::parser::syntax::{Copy, CopySubject, CopyValue};
 use crate::parser::{Locate, syntax_error};
@@ -45,7 +45,7 @@ impl<'a> Binder<'a> {
     pub(super) fn copy(&mut self, copy: &'a Copy, text: &str) -> Result<Action> {
         let source = match &copy.subject {
             CopySubject::FromClient(name, columns) => {
-                let table = self.writable(name)?;
+                let table = self.writable(name, &[Privilege::Insert])?;
                 let positions = listed_or_all(table, columns)?;
                 if let Some(&at) = positions.iter().find(|at| table.generated().contains_key(at)) {
                     let message =

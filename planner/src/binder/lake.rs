@@ -10,7 +10,9 @@ use sqlparser::ast::{self, TableVersion};
 use super::names::Name;
 use super::scope::{Range, Scope};
 use super::{Binder, foreign_syntax, from};
-use crate::catalog::{LakeAddress, LakePart, LakeRelation, LakeSchemas, Object, ObjectKind};
+use crate::catalog::{
+    LakeAddress, LakePart, LakeRelation, LakeSchemas, Object, ObjectKind, Power, Privilege,
+};
 use crate::parser::keywords::marks;
 use crate::relation::Relation;
 
@@ -25,6 +27,10 @@ impl<'a> Binder<'a> {
                 .with_hint("For example: iceberg_scan('s3://lake/warehouse', 'sales', 'daily')."));
         };
         self.refuse_in_stream("iceberg_scan")?;
+        // It reads any path, with the keys of any connection that leads there.
+        for power in [Power::ReadServerFiles, Power::UseServerCredentials] {
+            self.rights().require_power(power, "use iceberg_scan")?;
+        }
         let warehouse = self.constant_text(warehouse)?;
         let (namespace, table) = (self.constant_text(namespace)?, self.constant_text(table)?);
         let path = [&warehouse, &namespace, &table].map(|part| quote_identifier(part)).join(".");
@@ -49,12 +55,27 @@ impl<'a> Binder<'a> {
         let construct = format!("the metadata table {}", name.name);
         let mut base = *name;
         base.name = table;
-        let (relation, range) = self.catalog_relation(&base)?;
-        let table = self.lake_address(&relation, &range, &construct)?;
+        let is_sink = |object: &&Arc<Object>| {
+            matches!(object.kind, ObjectKind::Sink(_)) && object.lake_options().is_some()
+        };
+        let (table, schema) = match self.object(&base).ok().filter(is_sink) {
+            Some(sink) => {
+                self.rights().require(Privilege::Select, sink)?;
+                super::refuse(&[(
+                    self.defining.is_some(),
+                    "a sink's metadata table in a definition",
+                )])?;
+                (LakeAddress::Of(sink.clone()), Some(sink.schema.clone()))
+            }
+            None => {
+                let (relation, range) = self.catalog_relation(&base)?;
+                (self.lake_address(&relation, &range, &construct)?, range.schema)
+            }
+        };
         let columns = self.lake_columns(&table, part)?;
         let relation = LakeRelation { table, part, version: None };
         let (relation, own) = self.lake_scan(relation.into_object(name.name, columns));
-        Ok((relation, Range { schema: range.schema, ..own }))
+        Ok((relation, Range { schema, ..own }))
     }
 
     /// The relation `name`, as `FOR SYSTEM_TIME` or `FOR SYSTEM_VERSION` wants it.

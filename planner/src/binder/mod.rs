@@ -25,6 +25,7 @@ mod names;
 mod operand;
 mod origin;
 mod overloads;
+mod permit;
 mod query;
 mod rows;
 mod scope;
@@ -40,7 +41,7 @@ mod write;
 use frazil_types::{Error, Notice, Result, SqlState, SqlType, TimeZone};
 
 pub use self::origin::Origin;
-use crate::catalog::{Catalog, LakeSchemas, Namespace, PinnedName, UpstreamSchemas};
+use crate::catalog::{Catalog, LakeSchemas, Namespace, ObjectId, PinnedName, UpstreamSchemas};
 use crate::definition::{DefinitionSettings, Errand};
 use crate::parser::Statement;
 use crate::parser::syntax::Syntax;
@@ -60,7 +61,10 @@ pub struct BindContext<'a> {
     pub time_zone: &'a TimeZone,
     /// The start of the transaction, which is what the literal `'now'` means.
     pub now: i64,
-    pub user: &'a str,
+    /// Whose privileges count: the session's role, or inside a view that view's owner.
+    pub role: ObjectId,
+    /// Whose count inside a function.
+    pub invoker: ObjectId,
     pub settings: &'a DefinitionSettings,
     /// `None` where no Iceberg table can be named.
     pub lake: Option<&'a dyn LakeSchemas>,

@@ -143,6 +143,7 @@ impl<'a> Binder<'a> {
                 Error::new(SqlState::UndefinedTable, format!("relation \"{name}\" does not exist"))
             }
         };
-        self.find_object(name).ok_or_else(missing).near(name.span)
+        let object = self.find_object(name).ok_or_else(missing).near(name.span)?;
+        self.require_visible(object).near(name.span).map(|()| object)
     }
 }

@@ -23,7 +23,7 @@ use super::rows::{Columns, Output, Rows};
 use super::scope::{Named, Range};
 use super::subquery::apply_steps;
 use super::{Binder, values};
-use crate::catalog::{Object, ObjectKind, Sequence, Table};
+use crate::catalog::{Object, ObjectKind, Privilege, Sequence, Table};
 use crate::parser::syntax::{Assignment, Change, Dml, Insert, Matching, Returning};
 use crate::parser::{Locate, syntax_error};
 use crate::relation::{Field, JoinKind, Relation, Scalar};
@@ -43,7 +43,7 @@ struct Changed {
 
 impl<'a> Binder<'a> {
     pub(super) fn write(&mut self, dml: &'a Dml) -> Result<Write> {
-        let table = self.writable(&dml.table)?;
+        let table = self.writable(&dml.table, &super::permit::privileges_of(dml))?;
         let alias = dml.alias.as_ref();
         let changed = match &dml.change {
             Change::Insert(insert) => self.insert(table, alias, insert)?,
@@ -320,8 +320,13 @@ impl<'a> Binder<'a> {
         Ok((relation, stored))
     }
 
-    pub(super) fn writable(&self, name: &ObjectName) -> Result<&'a Arc<Object>> {
+    pub(super) fn writable(
+        &self,
+        name: &ObjectName,
+        needed: &[Privilege],
+    ) -> Result<&'a Arc<Object>> {
         let object = super::ddl::changeable(self.object(&Name::new(name)?)?)?;
+        needed.iter().try_for_each(|&privilege| self.rights().require(privilege, object))?;
         let name = &object.name;
         match &object.kind {
             ObjectKind::Table(_) => object.refuse_if_mirror().map(|()| object),

@@ -59,6 +59,14 @@ pub trait Surroundings {
 
 impl Object {
     /// Those of its `WITH` clause, and its format.
+    pub fn options(&self) -> Option<(&Options, Option<&Format>)> {
+        match &self.kind {
+            ObjectKind::Sink(Sink { options, format, .. }) => Some((options, format.as_ref())),
+            ObjectKind::Connection(Connection { options, .. }) => Some((options, None)),
+            _ => self.connector(),
+        }
+    }
+
     pub(crate) fn options_mut(&mut self) -> Option<(&mut Options, Option<&mut Format>)> {
         match &mut self.kind {
             ObjectKind::Source(Source { options, format, .. })

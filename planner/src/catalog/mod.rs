@@ -6,6 +6,7 @@
 //! parameters, or one is hidden as the other's replacement or its sink; and all that an object needs
 //! is present.
 
+mod access;
 pub(crate) mod credentials;
 mod engine;
 mod index;
@@ -13,6 +14,9 @@ mod keys;
 mod lake;
 mod mirror;
 mod object;
+mod reach;
+mod rights;
+mod role;
 mod sink_target;
 pub mod system;
 mod system_table;
@@ -23,6 +27,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
 
+pub use access::*;
 pub use credentials::{Connection, References, Secret, Surroundings};
 pub use engine::{Owner, Storage};
 use frazil_types::{Error, Result, SqlState};
@@ -31,6 +36,8 @@ pub use keys::*;
 pub use lake::*;
 pub use mirror::*;
 pub use object::*;
+pub use rights::{Rights, denied};
+pub use role::*;
 pub use sink_target::*;
 pub use system_table::SystemTable;
 pub use table::*;
@@ -50,6 +57,9 @@ pub(crate) const RW_CATALOG: ObjectId = ObjectId(15_000);
 const SERVER: ObjectId = ObjectId(0);
 /// The parent of the built-in schemas.
 const EVERY_DATABASE: ObjectId = ObjectId(1);
+
+/// The parent of roles.
+const ROLES: ObjectId = ObjectId(2);
 
 /// Where a session looks for names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -132,7 +142,9 @@ impl FromIterator<Arc<Object>> for Objects {
 impl Default for Catalog {
     fn default() -> Self {
         let mut catalog = Self::restore(Vec::new(), Self::FIRST_USER_ID);
-        catalog.stored = catalog.new_database(DEFAULT_DATABASE).into_iter().map(Arc::new).collect();
+        for object in catalog.new_database(DEFAULT_DATABASE, ROOT) {
+            catalog.stored.add(object.into());
+        }
         catalog
     }
 }
@@ -144,7 +156,7 @@ impl Catalog {
     /// The catalog that was stored as [`Self::objects`] and [`Self::next_id`].
     pub fn restore(objects: Vec<Object>, next_id: ObjectId) -> Self {
         Self {
-            stored: objects.into_iter().map(Arc::new).collect(),
+            stored: [Object::root()].into_iter().chain(objects).map(Arc::new).collect(),
             next_id: Arc::new(next_id.0.into()),
         }
     }
@@ -158,12 +170,15 @@ impl Catalog {
     }
 
     /// A database and its first schema, not yet inserted.
-    pub(crate) fn new_database(&self, name: &str) -> [Object; 2] {
+    pub(crate) fn new_database(&self, name: &str, owner: ObjectId) -> [Object; 2] {
         let database = Object::outermost(self.fresh_id(), SERVER, name, ObjectKind::Database);
         let mut schema =
             Object::new(self.fresh_id(), &database, DEFAULT_SCHEMA, ObjectKind::Schema);
         schema.comment = Some("standard public schema".into());
-        [database, schema]
+        [database, schema].map(|object| {
+            let access = Access { grants: object.customary_grants(), ..Access::owned_by(owner) };
+            Object { access, ..object }
+        })
     }
 
     pub fn get(&self, id: ObjectId) -> Option<&Arc<Object>> {
@@ -322,7 +337,7 @@ impl Catalog {
         if self.namesake(&object).is_some_and(|other| other.id != object.id) {
             return Err(name_taken(&object));
         }
-        let parent = Some(&object.parent).filter(|parent| **parent != SERVER);
+        let parent = Some(&object.parent).filter(|parent| ![SERVER, ROLES].contains(parent));
         if object.uses.iter().chain(parent).any(|id| self.get(*id).is_none()) {
             let message = format!("something that {object} needs has been dropped");
             return Err(Error::new(SqlState::UndefinedTable, message));
@@ -373,7 +388,7 @@ pub(crate) fn name_taken(object: &Object) -> Error {
             .with_hint("WAIT for that to end, or cancel it: SHOW JOBS gives its id.");
     }
     let (state, noun, rest) = match object.kind {
-        ObjectKind::Secret(_) | ObjectKind::Connection(_) => {
+        ObjectKind::Secret(_) | ObjectKind::Connection(_) | ObjectKind::Role(_) => {
             (SqlState::DuplicateObject, object.kind.noun(), "")
         }
         ObjectKind::Database => (SqlState::DuplicateDatabase, "database", ""),

@@ -7,8 +7,8 @@ use frazil_types::{Column, Interval, SqlType};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Connection, Index, LakeRelation, Mirror, Owner, References, Secret, SinkTarget, Source,
-    SystemTable, Table,
+    Access, Connection, Index, LakeRelation, Mirror, Owner, References, Role, Secret, SinkTarget,
+    Source, SystemTable, Table,
 };
 use crate::stream::StreamPlan;
 
@@ -43,6 +43,8 @@ pub struct Object {
     /// Set for the sink of a table with `ENGINE = iceberg`.
     #[serde(default)]
     pub owner: Option<Owner>,
+    #[serde(default)]
+    pub access: Access,
     pub kind: ObjectKind,
 }
 
@@ -74,6 +76,7 @@ pub enum ObjectKind {
     Subscription(Subscription),
     Secret(Secret),
     Connection(Connection),
+    Role(Role),
     /// A table of the `frazil` schema. Built in, and never stored.
     #[serde(skip)]
     System(SystemTable),
@@ -255,6 +258,7 @@ impl Object {
             controls: Controls::default(),
             references: References::new(),
             owner: None,
+            access: Access::default(),
             kind,
         }
     }
@@ -347,6 +351,7 @@ impl ObjectKind {
             Self::Subscription(_) => "subscription",
             Self::Secret(_) => "secret",
             Self::Connection(_) => "connection",
+            Self::Role(_) => "role",
         }
     }
 }

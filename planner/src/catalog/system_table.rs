@@ -11,10 +11,11 @@ pub enum SystemTable {
     Sinks,
     Watermarks,
     ViewState,
+    Pipeline,
 }
 
 impl SystemTable {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::RejectedRows,
         Self::ViewErrors,
         Self::Sources,
@@ -22,6 +23,7 @@ impl SystemTable {
         Self::Sinks,
         Self::Watermarks,
         Self::ViewState,
+        Self::Pipeline,
     ];
 
     pub fn name(self) -> &'static str {
@@ -33,7 +35,13 @@ impl SystemTable {
             Self::Sinks => "sinks",
             Self::Watermarks => "watermarks",
             Self::ViewState => "view_state",
+            Self::Pipeline => "pipeline",
         }
+    }
+
+    /// Whether it quotes the rows of other relations.
+    pub fn holds_rows(self) -> bool {
+        matches!(self, Self::RejectedRows | Self::ViewErrors)
     }
 
     pub fn columns(self) -> Vec<Column> {
@@ -75,6 +83,24 @@ impl SystemTable {
                 ("progress", SqlType::Float8),
             ],
             Self::ViewState => &[("name", Text), ("entries", Int8), ("bytes", Int8)],
+            Self::Pipeline => &[
+                ("name", Text),
+                ("id", Int8),
+                ("kind", Text),
+                ("connector", Text),
+                ("state", Text),
+                ("inputs", SqlType::array_of(Int8)),
+                ("changes", Int8),
+                ("lag_seconds", SqlType::Float8),
+                ("lag_messages", Int8),
+                ("stored_bytes", Int8),
+                ("cached_bytes", Int8),
+                ("progress", SqlType::Float8),
+                ("error", Text),
+                ("database", Text),
+                ("schema", Text),
+                ("object", Text),
+            ],
             Self::Watermarks => &[
                 ("name", Text),
                 ("kind", Text),

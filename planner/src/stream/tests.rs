@@ -33,7 +33,8 @@ fn try_plan(query: &str) -> Result<StreamPlan> {
             now: 0,
             lake: None,
             upstream: None,
-            user: "",
+            role: crate::catalog::ROOT,
+            invoker: crate::catalog::ROOT,
             settings: &Default::default(),
             parameters: None,
         };

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use crossbeam_channel::{Sender, bounded};
 use frazil_planner::catalog::Catalog;
-use frazil_storage::{Store, WriteSet, crash_point};
+use frazil_storage::{WriteSet, crash_point};
 use frazil_types::{Epoch, Error, Result};
 use tokio::sync::{oneshot, watch};
 
@@ -28,17 +29,14 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn start(
-        shared: Arc<Shared>,
-        store: Arc<Store>,
-        publisher: watch::Sender<Arc<Snapshot>>,
-    ) -> Result<Self> {
+    pub fn start(shared: Arc<Shared>, publisher: watch::Sender<Arc<Snapshot>>) -> Result<Self> {
         // With no queue, writers that arrive during one sync all share the next.
         let (epochs, sealed) = bounded(0);
         let thread = super::spawn("committer", move || {
             for Sealed { epoch, clock, last_commit, catalog, writes, waiters } in sealed {
                 crash_point("before-epoch-commit");
-                if let Err(error) = store.commit(&writes) {
+                let started = Instant::now();
+                if let Err(error) = shared.disk.commit(&writes) {
                     // The operators are now ahead of the disk. Reads go on from the last snapshot.
                     return shared.mailbox.fail(error);
                 }
@@ -48,8 +46,9 @@ impl Committer {
                     clock,
                     last_commit,
                     catalog,
-                    state: store.snapshot(),
+                    state: shared.store.snapshot(),
                 }));
+                shared.meters.note_commit(epoch, started.elapsed());
                 for waiter in waiters {
                     // A client may have gone.
                     let _ = waiter.send(());

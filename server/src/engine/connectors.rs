@@ -7,18 +7,25 @@ mod generating;
 mod lake;
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use frazil_connectors::{
     Format, Include, Options, Sink, SinkSpec, Source, SourceSpec, open_sink, open_source,
     open_source_by,
 };
-use frazil_lakehouse::{BuiltinCatalog, IcebergSink, IcebergSource, LakeTable};
-use frazil_planner::catalog::{self, Catalog, Object, ObjectKind, Surroundings, names_iceberg};
+use frazil_lakehouse::{
+    BuiltinCatalog, IcebergSink, IcebergSource, LakeTable, NO_FILES, NO_SERVER_KEYS,
+};
+use frazil_planner::catalog::{
+    self, Access, Catalog, Object, ObjectKind, Surroundings, names_iceberg,
+};
 use frazil_storage::{Store, scratch_error};
 use frazil_types::{Column, Error, Notice, Result, SqlState};
 use parking_lot::Mutex;
-use tempfile::TempPath;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use self::generating::Generating;
 pub(super) use self::generating::complete_batch;
@@ -35,8 +42,8 @@ pub struct Connectors {
     warehouse: String,
     runtime: tokio::runtime::Handle,
     exposed_variables: Vec<String>,
-    /// For `SECRET x AS FILE`, by their contents. They go when the server stops, or next starts.
-    secret_files: Mutex<HashMap<String, TempPath>>,
+    /// For `SECRET x AS FILE`, by their contents. They are only in memory.
+    secret_files: Mutex<HashMap<String, File>>,
     memory: super::MemoryBudget,
 }
 
@@ -204,7 +211,13 @@ impl Connectors {
     }
 
     pub(super) fn resolve(&self, object: &Object, options: &Options) -> Result<Options> {
-        object.resolve(options, self)
+        let mut options = object.resolve(options, self)?;
+        let Access { lacks_files, lacks_credentials, .. } = object.access;
+        let limits = [(NO_FILES, lacks_files), (NO_SERVER_KEYS, lacks_credentials)];
+        let limits =
+            limits.into_iter().filter(|(_, holds)| *holds && object.lake_options().is_some());
+        options.extend(limits.map(|(name, _)| (name.to_owned(), "true".to_owned())));
+        Ok(options)
     }
 }
 
@@ -212,11 +225,12 @@ impl Surroundings for Connectors {
     fn file_of(&self, content: &str) -> Result<String> {
         let mut files = self.secret_files.lock();
         if !files.contains_key(content) {
-            let path = self.store.scratch().path()?;
-            std::fs::write(&path, content).map_err(scratch_error)?;
-            files.insert(content.to_owned(), path);
+            let file = memfd_create("secret", MemfdFlags::CLOEXEC).map_err(io::Error::from);
+            let mut file = File::from(file.map_err(scratch_error)?);
+            file.write_all(content.as_bytes()).map_err(scratch_error)?;
+            files.insert(content.to_owned(), file);
         }
-        Ok(files[content].to_string_lossy().into_owned())
+        Ok(format!("/proc/self/fd/{}", files[content].as_raw_fd()))
     }
 
     fn variable(&self, option: &str, name: &str) -> Result<String> {

@@ -27,7 +27,7 @@ use super::sources::Sources;
 use super::subscriptions::Subscriptions;
 use super::time::Times;
 use super::views::Views;
-use super::{STACK_BYTES, Shared, catch_panic};
+use super::{STACK_BYTES, Shared, catch_panic, stored_catalog};
 
 const LONGEST_EPOCH: Duration = Duration::from_secs(1);
 const LONGEST_EPOCH_FOR_A_CLIENT: Duration = Duration::from_millis(20);
@@ -133,13 +133,14 @@ impl EpochLoop {
     fn run_epoch(&mut self, requests: Vec<Request>) -> Result<()> {
         self.epoch += 1;
         self.clock = self.clock.max(now_micros());
-        let mut draft = Draft::new(self.epoch);
+        let (mut draft, started) = (Draft::new(self.epoch), Instant::now());
         let (mut waiters, mut changes) = (Vec::new(), Vec::new());
         let mut timed = Vec::new();
         for Request { work, committed } in requests {
             waiters.push(committed);
             match work {
                 Work::Commit(commit, settled) => {
+                    self.shared.meters.note_input(self.epoch, started);
                     changes.extend(self.admit(commit, &mut draft)?);
                     timed.extend(settled);
                 }
@@ -177,7 +178,10 @@ impl EpochLoop {
             &mut draft,
         )?;
         self.views.close_epoch(outcomes, &self.sources, &mut draft)?;
-        let held_back = self.views.held_back(&self.catalog);
+        let held_back = match self.shared.disk.check_room() {
+            Ok(()) => self.views.held_back(&self.catalog),
+            Err(_) => self.catalog.objects().map(|object| object.id).collect(),
+        };
         self.sources.close_epoch(&held_back, &mut draft)?;
         *self.shared.held_back.lock() = held_back;
         self.shared.sequences.save(&self.catalog, &mut draft.records)?;
@@ -190,6 +194,7 @@ impl EpochLoop {
         records::write_counters(&mut draft.records, &counters)?;
 
         let writes = draft.finish();
+        self.shared.meters.epochs.observe(started.elapsed().as_secs_f64());
         self.in_flight.push_back((self.epoch, writes.runs.clone()));
         // The next epoch cannot read spilled writes until they are committed.
         let committed = writes.has_spilled().then(|| {
@@ -217,7 +222,7 @@ impl EpochLoop {
         for change in commit.catalog_changes {
             match change {
                 CatalogChange::Create { object, encoded, start } => {
-                    records::write_object(&mut draft.records, object.id, Some(&encoded));
+                    stored_catalog::write(&mut draft.records, object.id, Some(&encoded));
                     // Its own transaction may have dropped it again, and its inputs too.
                     if self.catalog.get(object.id).is_none() {
                         continue;
@@ -241,12 +246,12 @@ impl EpochLoop {
                     }
                 }
                 CatalogChange::Replace { object, encoded, offsets } => {
-                    records::write_object(&mut draft.records, object.id, Some(&encoded));
+                    stored_catalog::write(&mut draft.records, object.id, Some(&encoded));
                     self.sources.replace(&object, offsets)?;
                     self.views.replace(&object);
                 }
                 CatalogChange::Drop(id) => {
-                    records::write_object(&mut draft.records, id, None);
+                    stored_catalog::write(&mut draft.records, id, None);
                     draft.writes.cleared.push(KeyRange::of_object(id.0));
                     self.sources.remove(id);
                     self.views.remove(id);
@@ -289,6 +294,9 @@ impl EpochLoop {
             self.sources.take_input(&mut self.workers, &mut self.times, &mut intake, draft)?;
             self.views.take_replays(&mut self.workers, &mut intake, draft)?;
             bytes += intake.bytes;
+            if let Some(read_at) = intake.read_at {
+                self.shared.meters.note_input(self.epoch, read_at);
+            }
 
             let client_waits = client_waits || !self.inbox.requests.is_empty();
             let longest = if client_waits { LONGEST_EPOCH_FOR_A_CLIENT } else { LONGEST_EPOCH };

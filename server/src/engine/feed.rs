@@ -4,7 +4,7 @@
 //! a new reader just after the last batch that it queued.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
@@ -24,7 +24,7 @@ const UNSUPPORTED_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 /// Dropping it ends the thread.
 pub struct Feed {
-    events: Receiver<Event>,
+    events: Receiver<(Event, Instant)>,
     _wanted: Sender<()>,
 }
 
@@ -40,6 +40,8 @@ pub enum Event {
 pub struct Intake {
     pub batches: usize,
     pub bytes: usize,
+    /// When the oldest of them was read.
+    pub read_at: Option<Instant>,
     /// Whether a batch was so full that more must be waiting in its source.
     pub is_behind: bool,
 }
@@ -75,11 +77,12 @@ impl Feed {
 
     /// For a reader other than the epoch loop.
     pub fn wait(&self, patience: Duration) -> Option<Event> {
-        self.events.recv_timeout(patience).ok()
+        self.events.recv_timeout(patience).ok().map(|(event, _)| event)
     }
 
     pub fn take(&self, intake: &mut Intake) -> Option<Event> {
-        let event = self.events.try_recv().ok()?;
+        let (event, read_at) = self.events.try_recv().ok()?;
+        intake.read_at = intake.read_at.into_iter().chain([read_at]).min();
         intake.batches += 1;
         if let Event::Batch(batch) = &event {
             let rejected = batch.rejected.iter().filter_map(|message| message.payload.as_ref());
@@ -97,7 +100,7 @@ struct Reader {
     next: Offsets,
     until: Option<Offsets>,
     unread: Vec<usize>,
-    queue: Sender<Event>,
+    queue: Sender<(Event, Instant)>,
     /// Carries nothing, and closes when the feed is dropped.
     wanted: Receiver<()>,
 }
@@ -175,7 +178,7 @@ impl Reader {
     }
 
     fn send(&self, event: Event) {
-        if self.queue.send(event).is_ok() {
+        if self.queue.send((event, Instant::now())).is_ok() {
             self.shared.mailbox.ring();
         }
     }

@@ -14,6 +14,7 @@
 mod committer;
 mod connectors;
 mod constraints;
+mod disk;
 mod draft;
 mod epoch_loop;
 mod feed;
@@ -23,7 +24,10 @@ mod jobs;
 mod lake_tables;
 mod loading;
 mod memory;
+mod meters;
 mod mirrors;
+mod moving;
+mod pipeline;
 mod pointers;
 mod profile;
 mod rebuild;
@@ -31,12 +35,14 @@ mod reclaim;
 mod records;
 mod request;
 mod rows;
+mod secret_key;
 mod sequences;
 mod sink_task;
 mod snapshot;
 mod sources;
 mod spool;
 mod status;
+mod stored_catalog;
 mod subscriptions;
 mod system_settings;
 mod system_tables;
@@ -63,16 +69,21 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::connectors::Connectors;
+use self::disk::Disk;
 use self::epoch_loop::EpochLoop;
 pub use self::jobs::Job;
 pub use self::memory::MemoryBudget;
+pub use self::meters::Meters;
+pub use self::moving::{Moved, settle_restored};
+pub use self::pipeline::{Stage, StageKind};
 use self::rebuild::FailedRebuilds;
 use self::request::{Mailbox, Work};
 pub use self::rows::RowSource;
+pub use self::secret_key::KEY_FILE;
+use self::secret_key::SecretKey;
 pub use self::sequences::Sequences;
 use self::snapshot::Snapshot;
 pub use self::spool::{Held, Spool, size_of_rows};
-pub use self::status::{Health, Status};
 use self::status::{Tallies, Troubles};
 pub use self::subscriptions::ChangeReader;
 pub use self::transaction::{NewViews, Savepoint, Transaction};
@@ -89,6 +100,8 @@ pub struct EngineConfig {
     pub catalog_postgres: Option<String>,
     /// The environment variables that `${NAME}` in an option may read.
     pub exposed_variables: Vec<String>,
+    /// Without one, the data directory has its own.
+    pub secret_key: Option<String>,
     pub memory: MemoryBudget,
     pub workers: usize,
 }
@@ -97,13 +110,17 @@ pub struct EngineConfig {
 pub struct Engine {
     shared: Arc<Shared>,
     writer: Arc<tokio::sync::Mutex<Writer>>,
-    store: Arc<Store>,
     epoch_loop: Arc<Mutex<Option<JoinHandle<()>>>>,
 }
 
 /// What the engine's threads have in common.
 struct Shared {
     snapshots: watch::Receiver<Arc<Snapshot>>,
+    store: Arc<Store>,
+    disk: Disk,
+    key: SecretKey,
+    meters: Meters,
+    topic_ends: pipeline::TopicEnds,
     mailbox: Mailbox,
     connectors: Connectors,
     troubles: Troubles,
@@ -112,7 +129,7 @@ struct Shared {
     captures: mirrors::Captures,
     tallies: Tallies,
     sweeps: time::Sweeps,
-    /// Every object that leads to a sink whose outbox is full.
+    /// Every object that leads to a sink whose outbox is full, or all if the disk is.
     held_back: Mutex<HashSet<ObjectId>>,
     failed_rebuilds: FailedRebuilds,
     doomed: Doomed,
@@ -129,6 +146,12 @@ impl Shared {
     fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshots.borrow().clone()
     }
+
+    /// That of a capture, or of the one that feeds a table.
+    fn slot_of(&self, object: &Object) -> Option<frazil_connectors::SlotHealth> {
+        let capture = object.mirror().map_or(object.id, |mirror| mirror.capture);
+        self.captures.lock().get(&capture).copied().flatten()
+    }
 }
 
 impl Engine {
@@ -139,10 +162,9 @@ impl Engine {
     /// Recovery is no more than this: open RocksDB, and build the stored plans.
     fn recover(config: &EngineConfig) -> Result<Self> {
         let store = Arc::new(Store::open(&config.data_dir, config.memory.rocksdb())?);
-        let counters = records::read_counters(&store.snapshot())?;
-        let counters = counters.map_or_else(|| records::initialize(&store), Ok)?;
-        let state = store.snapshot();
-        let catalog = Arc::new(records::read_catalog(&state, counters.next_object_id)?);
+        let stored_catalog::Opened { catalog, counters, key } =
+            stored_catalog::open(&store, &config.data_dir, config.secret_key.as_deref())?;
+        let (catalog, state) = (Arc::new(catalog), store.snapshot());
         let sequences = Arc::new(Sequences::recover(&catalog, &state)?);
         let writer = Writer::new(catalog.clone());
         let snapshot = Snapshot {
@@ -157,6 +179,11 @@ impl Engine {
         let (mailbox, inbox) = Mailbox::new();
         let shared = Arc::new(Shared {
             snapshots,
+            store: store.clone(),
+            disk: Disk::new(store.clone()),
+            key,
+            meters: Meters::default(),
+            topic_ends: pipeline::TopicEnds::default(),
             mailbox,
             connectors: Connectors::new(config, store.clone())?,
             troubles: Troubles::default(),
@@ -175,24 +202,26 @@ impl Engine {
             sequences,
             next_row_id: counters.next_row_id.into(),
         });
-        let committer = committer::Committer::start(shared.clone(), store.clone(), publisher)?;
+        let committer = committer::Committer::start(shared.clone(), publisher)?;
         let epoch_loop =
             EpochLoop::recover(shared.clone(), inbox, committer, config.workers, store.scratch())?;
         let epoch_loop = spawn("epoch-loop", move || epoch_loop.run())?;
         let engine = Self {
             shared,
             writer: Arc::new(writer.into()),
-            store,
             epoch_loop: Arc::new(Some(epoch_loop).into()),
         };
         engine.catalog().objects().for_each(|object| engine.tend_rebuild(object));
-        for tombstone in lake_tables::tombstones(&engine.shared.snapshot().state)? {
+        for tombstone in
+            lake_tables::tombstones(&engine.shared.snapshot().state, &engine.shared.key)?
+        {
             drop(lake_tables::bury(&engine, tombstone));
         }
         engine.shared.runtime.spawn(lake_tables::free_space(engine.clone()));
         engine.shared.runtime.spawn(time::sweep(engine.clone()));
         engine.shared.runtime.spawn(filling::supervise(engine.clone()));
         engine.shared.runtime.spawn(reclaim::run(engine.clone()));
+        engine.shared.runtime.spawn(disk::watch(engine.clone()));
         Ok(engine)
     }
 
@@ -216,8 +245,21 @@ impl Engine {
         Spool::new(&self.shared.scratch)
     }
 
-    pub fn status(&self) -> Result<Status> {
-        Status::at(&self.shared.snapshot(), &self.shared.troubles)
+    pub fn meters(&self) -> &Meters {
+        &self.shared.meters
+    }
+
+    pub fn disk(&self) -> &Disk {
+        &self.shared.disk
+    }
+
+    /// A key of this data directory's, for one purpose.
+    pub fn signing_key(&self, purpose: &str) -> aws_lc_rs::hmac::Key {
+        self.shared.key.derive(purpose)
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.shared.store
     }
 
     /// Why the engine takes no more writes, if it does not.
@@ -259,7 +301,7 @@ impl Engine {
         if let Some(epoch_loop) = epoch_loop {
             blocking(|| epoch_loop.join().map_err(|panic| panic_error(&*panic))).await?;
         }
-        let store = self.store.clone();
+        let store = self.store().clone();
         blocking(move || {
             store.stop_compacting();
             stopped

@@ -15,7 +15,8 @@ use super::{Engine, blocking};
 impl Engine {
     /// It reads all of the object's state.
     pub async fn profile(&self, object: Arc<Object>) -> Result<Vec<String>> {
-        let (snapshot, efforts) = (self.shared.snapshot(), self.shared.tallies.efforts(object.id));
+        let (snapshot, efforts) =
+            (self.shared.snapshot(), self.shared.tallies.get(object.id).efforts);
         blocking(move || {
             let Some(plan) = object.stream_plan() else { return Ok(Vec::new()) };
             let (nodes, metered) = (plan.nodes(), metered(&plan.root));

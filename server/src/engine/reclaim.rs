@@ -19,7 +19,7 @@ pub async fn run(engine: Engine) {
     loop {
         tokio::time::sleep(DELAY).await;
         let mut seen = engine.catalog();
-        let (store, gaps) = (engine.store.clone(), gaps(&seen));
+        let (store, gaps) = (engine.store().clone(), gaps(&seen));
         if let Err(error) = blocking(move || store.reclaim(&gaps)).await {
             tracing::warn!("could not free the space of dropped objects: {error}");
         }

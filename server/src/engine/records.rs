@@ -1,14 +1,13 @@
-//! What the engine stores about itself: counters, the catalog, and each object's progress.
+//! What the engine stores about itself: counters, and each object's progress.
 //!
 //! A record is MessagePack with named fields, so the serde forms here are stored formats. A new
 //! field needs a default. Object 0, which no catalog object with state has, holds the shared ones.
 
 use frazil_connectors::Offsets;
 use frazil_dataflow::layout;
-use frazil_planner::catalog::{Catalog, Object, ObjectId};
-use frazil_planner::stream::PLAN_VERSION;
-use frazil_storage::{RunBuilder, StateId, StateView, Store, Visit, WriteSet};
-use frazil_types::{Epoch, Error, Result, SqlState};
+use frazil_planner::catalog::ObjectId;
+use frazil_storage::{RunBuilder, StateId, StateView};
+use frazil_types::{Epoch, Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +15,8 @@ use super::lake_tables::LakeLoad;
 
 const COUNTERS: StateId = StateId { object: 0, slot: 0 };
 pub const SYSTEM_SETTINGS: StateId = StateId { object: 0, slot: 4 };
-/// Object id (big-endian `u32`) to the object.
-const CATALOG: StateId = StateId { object: 0, slot: 1 };
+/// See `stored_catalog.rs`.
+pub const CATALOG: StateId = StateId { object: 0, slot: 1 };
 pub const ICEBERG_POINTERS: StateId = StateId { object: 0, slot: 2 };
 /// See `lake_tables/names.rs`.
 pub const TOMBSTONES: StateId = StateId { object: 0, slot: 3 };
@@ -150,58 +149,9 @@ pub fn read_counters(state: &StateView) -> Result<Option<Counters>> {
     state.get(&COUNTERS.key(&[]))?.map(|bytes| decode(&bytes)).transpose()
 }
 
-/// Commits the catalog of a new server.
-pub fn initialize(store: &Store) -> Result<Counters> {
-    let (catalog, mut run, mut writes) =
-        (Catalog::default(), RunBuilder::default(), WriteSet::default());
-    for object in catalog.objects() {
-        write_object(&mut run, object.id, Some(&encode_object(object)?));
-    }
-    let counters =
-        Counters { epoch: 0, next_object_id: catalog.next_id(), next_row_id: 0, clock: 0 };
-    write_counters(&mut run, &counters)?;
-    writes.push(run.finish());
-    store.commit(&writes).map(|()| counters)
-}
-
 pub fn write_counters(run: &mut RunBuilder, counters: &Counters) -> Result<()> {
     run.put(&[&COUNTERS.key(&[])], &encode(counters)?);
     Ok(())
-}
-
-pub fn read_catalog(state: &StateView, next_id: ObjectId) -> Result<Catalog> {
-    let mut objects = Vec::new();
-    state.scan(&CATALOG.range(), |_, bytes| {
-        let object: Object = decode(bytes)?;
-        if let Some(plan) = object.stream_plan().filter(|plan| plan.version != PLAN_VERSION) {
-            return Err(Error::corrupt(format!(
-                "\"{}\" has a plan of version {}",
-                object.name, plan.version
-            )));
-        }
-        objects.push(object);
-        Ok(Visit::Next)
-    })?;
-    Ok(Catalog::restore(objects, next_id))
-}
-
-/// The decoder limits nesting, so an object is read back now, and not first after a restart.
-pub fn encode_object(object: &Object) -> Result<Vec<u8>> {
-    let bytes = encode(object)?;
-    match rmp_serde::from_slice::<Object>(&bytes) {
-        Ok(_) => Ok(bytes),
-        Err(rmp_serde::decode::Error::DepthLimitExceeded) => {
-            let message =
-                format!("the definition of \"{}\" is nested too deeply to store", object.name);
-            Err(Error::new(SqlState::StatementTooComplex, message))
-        }
-        Err(other) => Err(Error::internal(other)),
-    }
-}
-
-/// `None` removes the object.
-pub fn write_object(run: &mut RunBuilder, id: ObjectId, encoded: Option<&[u8]>) {
-    run.write(&[&CATALOG.key(&id.0.to_be_bytes())], encoded);
 }
 
 pub fn read_progress<T: DeserializeOwned>(state: &StateView, id: ObjectId) -> Result<Option<T>> {

@@ -129,6 +129,7 @@ impl Drain {
     }
 
     fn note_error(&self, error: &Error) {
+        self.figures.lock().failures += 1;
         self.figures.lock().last_error =
             Some((self.object.redact(error.clone()).to_string(), now_micros()));
     }
@@ -233,6 +234,7 @@ impl Drain {
         self.due = if is_caught_up { offered + sink.interval() } else { offered };
         self.figures.lock().files = files;
         self.figures.lock().changes = changes;
+        self.figures.lock().deliveries += 1;
 
         crash_point("before-outbox-trim");
         let bytes = offer.bytes_through(delivery.through)?;
@@ -241,6 +243,7 @@ impl Drain {
         crash_point("after-outbox-trim");
         self.failed_upkeep = None;
         if is_caught_up {
+            self.shared.meters.to_sink.observe(self.figures.lock().lag().as_secs_f64());
             self.look()?;
             self.figures.lock().behind_since = self.has_backlog.then_some(offered);
         }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use frazil_connectors::Offsets;
 use frazil_dataflow::{Effort, ViewOutcome};
-use frazil_planner::catalog::{Object, ObjectId, ObjectKind};
+use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind};
 use frazil_types::{Epoch, Error, Result};
 use parking_lot::Mutex;
 
+use super::Shared;
 use super::mirrors::MirrorProgress;
 use super::records::{SourceProgress, ViewState};
 use super::snapshot::Snapshot;
@@ -33,16 +34,25 @@ impl Troubles {
     }
 }
 
-/// What each view has done since the server started: how many entries of state it has touched, and
-/// the effort of each operator.
+/// What each view has done since the server started.
 #[derive(Default)]
-pub struct Tallies(Mutex<HashMap<ObjectId, (u64, Vec<Effort>)>>);
+pub struct Tallies(Mutex<HashMap<ObjectId, Tally>>);
+
+#[derive(Clone, Default)]
+pub struct Tally {
+    /// Entries of state.
+    pub touched: u64,
+    /// Expressions that have failed.
+    pub errors: u64,
+    pub efforts: Vec<Effort>,
+}
 
 impl Tallies {
     pub fn add(&self, id: ObjectId, outcome: &ViewOutcome) {
         let mut all = self.0.lock();
-        let (touched, efforts) = all.entry(id).or_default();
+        let Tally { touched, errors, efforts } = all.entry(id).or_default();
         *touched += outcome.touched;
+        *errors += outcome.errors.count();
         efforts.iter_mut().for_each(|effort| effort.cached = 0);
         Effort::add_all(efforts, &outcome.efforts);
     }
@@ -51,17 +61,12 @@ impl Tallies {
         self.0.lock().remove(&id);
     }
 
-    pub fn get(&self, id: ObjectId) -> u64 {
-        self.0.lock().get(&id).map_or(0, |(touched, _)| *touched)
-    }
-
-    pub fn efforts(&self, id: ObjectId) -> Vec<Effort> {
-        self.0.lock().get(&id).map(|(_, efforts)| efforts.clone()).unwrap_or_default()
+    pub fn get(&self, id: ObjectId) -> Tally {
+        self.0.lock().get(&id).cloned().unwrap_or_default()
     }
 }
 
 pub struct Status {
-    pub epoch: Epoch,
     pub sources: Vec<SourceStatus>,
     pub views: Vec<Health>,
     pub sinks: Vec<SinkStatus>,
@@ -70,8 +75,8 @@ pub struct Status {
 pub struct Health {
     pub object: Arc<Object>,
     pub name: String,
-    /// One of loading, running, paused, failing (it is retrying), failed (for good) and, for a CDC
-    /// table, stopped.
+    /// One of loading, running, paused, failing (it is retrying), failed (for good), for a source
+    /// waiting, and for a CDC table stopped.
     pub state: &'static str,
     pub error: Option<String>,
 }
@@ -91,17 +96,12 @@ pub struct SinkStatus {
 }
 
 impl Status {
-    pub(super) fn at(snapshot: &Snapshot, troubles: &Troubles) -> Result<Self> {
-        let mut status = Self {
-            epoch: snapshot.epoch,
-            sources: Vec::new(),
-            views: Vec::new(),
-            sinks: Vec::new(),
-        };
+    pub(super) fn at(snapshot: &Snapshot, shared: &Shared) -> Result<Self> {
+        let mut status = Self { sources: Vec::new(), views: Vec::new(), sinks: Vec::new() };
         for object in snapshot.catalog.objects().filter(|object| object.replaces().is_none()) {
             let capture = object.mirror().and_then(|it| snapshot.catalog.get(it.capture));
             let runner = capture.unwrap_or(object);
-            let trouble = troubles.get(runner.id).map(|error| error.to_string());
+            let trouble = shared.troubles.get(runner.id).map(|error| error.to_string());
             let health = |state: ViewState| {
                 let (state, error) = match (state, trouble) {
                     (ViewState::Failed { reason, .. }, _) => ("failed", Some(reason)),
@@ -157,6 +157,24 @@ impl Status {
                 _ => {}
             }
         }
+        for SourceStatus { health, .. } in &mut status.sources {
+            if health.state == "running" && shared.held_back.lock().contains(&health.object.id) {
+                let outbox = || "the outbox of a sink that it feeds is full".to_owned();
+                let disk = shared.disk.check_room().err().map(|error| error.message.clone());
+                (health.state, health.error) = ("waiting", Some(disk.unwrap_or_else(outbox)));
+            }
+        }
         Ok(status)
+    }
+}
+
+impl Health {
+    pub(super) fn connector(&self, catalog: &Catalog) -> Option<String> {
+        let capture = self.object.mirror().and_then(|it| catalog.get(it.capture));
+        let options = capture.unwrap_or(&self.object).options();
+        let named = options.and_then(|(options, _)| options.get("connector"));
+        named
+            .map(|name| name.to_lowercase())
+            .or_else(|| self.object.sink_target().map(|_| "table".into()))
     }
 }

@@ -25,7 +25,7 @@ impl Engine {
 
     /// Commits outside the epochs, and waits for a snapshot that shows it.
     pub(super) async fn save(&self, run: RunBuilder) -> Result<()> {
-        let (store, mut writes) = (self.store.clone(), WriteSet::default());
+        let (store, mut writes) = (self.store().clone(), WriteSet::default());
         writes.push(run.finish());
         blocking(move || store.commit(&writes)).await?;
         self.flush().await

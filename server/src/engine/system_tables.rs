@@ -3,11 +3,14 @@
 //! `rejected_rows` and `view_errors` are the error logs of all objects, each row under the name of
 //! its own. So dropping an object drops its errors.
 
+use std::sync::Arc;
+
 use frazil_dataflow::layout;
 use frazil_planner::catalog::{ObjectKind, SystemTable};
 use frazil_storage::{Layout, StoredRelation};
-use frazil_types::{Batch, Datum, Error, Result, SqlType};
+use frazil_types::{ArrayValue, Batch, Datum, Error, Result, SqlType};
 
+use super::pipeline::{Stage, StageKind, stages};
 use super::snapshot::Snapshot;
 use super::status::{Health, Status};
 use super::{Job, RowSource, Shared};
@@ -17,49 +20,31 @@ pub fn logged_types(table: SystemTable) -> Vec<SqlType> {
     table.columns().into_iter().skip(1).map(|column| column.ty).collect()
 }
 
-pub fn rows(table: SystemTable, snapshot: &Snapshot, shared: &Shared) -> Result<RowSource> {
+pub fn rows(table: SystemTable, snapshot: &Snapshot, shared: &Arc<Shared>) -> Result<RowSource> {
     let text = |text: &str| Datum::Text(text.into());
     let error = |health: &Health| health.error.as_deref().map_or(Datum::Null, text);
     let head = |health: &Health| {
-        let capture = health.object.mirror().and_then(|it| snapshot.catalog.get(it.capture));
-        let options = match &health.object.kind {
-            ObjectKind::Sink(sink) => Some(&sink.options),
-            _ => capture.unwrap_or(&health.object).connector().map(|(options, _)| options),
-        };
-        let connector = options
-            .and_then(|options| options.get("connector"))
-            .map(|name| text(&name.to_lowercase()))
-            .or_else(|| health.object.sink_target().map(|_| text("table")));
+        let connector = health.connector(&snapshot.catalog).map(Datum::Text);
         [text(&health.name)].into_iter().chain(connector).chain([text(health.state)])
     };
 
-    let status = || Status::at(snapshot, &shared.troubles);
+    let status = || Status::at(snapshot, shared);
     let mut rows: Vec<Vec<Datum>> = Vec::new();
     match table {
         SystemTable::RejectedRows | SystemTable::ViewErrors => {
             return Ok(error_logs(table, snapshot));
         }
         SystemTable::Sources => {
-            for mut source in status()?.sources {
-                let health = &mut source.health;
-                if health.state == "running" && shared.held_back.lock().contains(&health.object.id)
-                {
-                    health.state = "waiting";
-                    health.error = Some("the outbox of a sink that it feeds is full".into());
-                }
+            for source in status()?.sources {
                 let offsets = serde_json::to_string(&source.offsets).map_err(Error::internal)?;
-                let object = &source.health.object;
-                let capture = object.mirror().map_or(object.id, |mirror| mirror.capture);
-                let slot = shared.captures.lock().get(&capture).copied().flatten();
-                let bytes =
-                    |bytes: Option<u64>| bytes.map_or(Datum::Null, |it| Datum::Int8(it as i64));
+                let slot = shared.slot_of(&source.health.object);
                 let rest = [
                     Datum::Int8(source.rows_read),
                     Datum::Int8(source.rows_rejected),
                     text(&offsets),
                     error(&source.health),
-                    bytes(slot.map(|slot| slot.lag)),
-                    bytes(slot.map(|slot| slot.retained)),
+                    count(slot.map(|slot| slot.lag)),
+                    count(slot.map(|slot| slot.retained)),
                 ];
                 rows.push(head(&source.health).chain(rest).collect());
             }
@@ -73,11 +58,15 @@ pub fn rows(table: SystemTable, snapshot: &Snapshot, shared: &Shared) -> Result<
                 let rest = [
                     view.error.clone().or(rebuild_error).map_or(Datum::Null, Datum::Text),
                     text(&object.definition),
-                    Datum::Int8(shared.tallies.get(id) as i64),
+                    Datum::Int8(shared.tallies.get(id).touched as i64),
                     job.map_or(Datum::Null, |job| Datum::Float8(job.fraction)),
                 ];
                 rows.push(head(&view).chain(rest).collect());
             }
+        }
+        SystemTable::Pipeline => {
+            let stages = stages(snapshot, shared)?.into_iter();
+            rows.extend(stages.map(|stage| pipeline_row(stage, snapshot, shared)));
         }
         SystemTable::ViewState => return Ok(view_state(snapshot)),
         SystemTable::Watermarks => rows = super::time::watermark_rows(snapshot, shared)?,
@@ -98,15 +87,56 @@ pub fn rows(table: SystemTable, snapshot: &Snapshot, shared: &Shared) -> Result<
     Ok(RowSource::new(move || std::iter::once(Ok(rows.clone()))))
 }
 
+fn count(count: Option<u64>) -> Datum {
+    count.map_or(Datum::Null, |count| Datum::Int8(count as i64))
+}
+
+fn pipeline_row(stage: Stage, snapshot: &Snapshot, shared: &Shared) -> Vec<Datum> {
+    let Stage { health: Health { object, name, state, error }, kind, .. } = stage;
+    let (lag, messages, cached, progress) = match kind {
+        StageKind::Table => (None, None, None, None),
+        StageKind::Source { lag_messages, .. } => (None, lag_messages, None, None),
+        StageKind::View { cached_bytes, progress, .. } => {
+            let lag = (state == "running").then(|| shared.meters.staleness());
+            (lag, None, Some(cached_bytes), progress)
+        }
+        StageKind::Sink { cached_bytes, progress, figures, .. } => {
+            (Some(figures.lag()), None, Some(cached_bytes), progress)
+        }
+    };
+    let schema = snapshot.catalog.get(object.parent);
+    let database = schema.and_then(|schema| snapshot.catalog.get(schema.parent));
+    let inputs = stage.inputs.iter().map(|input| Datum::Int8(input.0.into()));
+    let text = |text: Option<String>| text.map_or(Datum::Null, Datum::Text);
+    vec![
+        Datum::Text(name),
+        Datum::Int8(object.id.0.into()),
+        Datum::Text(object.kind.noun().into()),
+        text(stage.connector),
+        Datum::Text(state.into()),
+        Datum::Array(Box::new(ArrayValue::list(inputs.collect()))),
+        count(stage.changes),
+        lag.map_or(Datum::Null, |lag| Datum::Float8(lag.as_secs_f64())),
+        count(messages),
+        count(Some(stage.stored_bytes)),
+        count(cached),
+        progress.map_or(Datum::Null, Datum::Float8),
+        text(error),
+        text(database.map(|database| database.name.clone())),
+        Datum::Text(object.schema.clone()),
+        Datum::Text(object.name.clone()),
+    ]
+}
+
 fn figure_columns(figures: super::sink_task::SinkFigures) -> impl Iterator<Item = Datum> {
-    let lag = figures.behind_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
+    let lag = figures.lag().as_secs_f64();
     let files = figures.files.map(|files| [files.data_files, files.delete_files, files.snapshots]);
     let files = files.map(|counts| counts.map(|count| Datum::Int8(count as i64)));
     let error = figures.last_error.map(|(text, at)| [Datum::Text(text), Datum::TimestampTz(at)]);
     std::iter::once(Datum::Float8(lag))
         .chain(files.unwrap_or([const { Datum::Null }; 3]))
         .chain(error.unwrap_or([const { Datum::Null }; 2]))
-        .chain([figures.changes.map_or(Datum::Null, |changes| Datum::Int8(changes as i64))])
+        .chain([count(figures.changes)])
 }
 
 /// Counts what the operators of each view and sink have stored, by reading it all.

@@ -3,36 +3,19 @@
 use std::sync::atomic::Ordering;
 
 use frazil_functions::{Question, Seeded, quote_identifier};
-use frazil_planner::catalog::{Object, ObjectId, ObjectKind};
+use frazil_planner::catalog::{Object, ObjectId, ObjectKind, Privilege};
 use frazil_types::{Datum, Error, RegKind, Result, SqlState};
 
 use super::backend::server_start;
 use super::class::{Class, qualified, view_definition};
-use super::names::{USER, missing, split_name};
+use super::names::split_name;
 use super::relations::listed_in;
 use super::row::Cell;
 use super::types::{self, format_type};
 use super::{SessionInfo, locks};
+use crate::session::{Signal, signal};
 
 const UTF8: i32 = 6;
-const PRIVILEGES: [&str; 16] = [
-    "select",
-    "insert",
-    "update",
-    "delete",
-    "truncate",
-    "references",
-    "trigger",
-    "maintain",
-    "usage",
-    "create",
-    "connect",
-    "temporary",
-    "temp",
-    "execute",
-    "member",
-    "set",
-];
 
 impl SessionInfo {
     pub(super) fn answer_question(&self, question: Question, args: &[Datum]) -> Result<Datum> {
@@ -56,13 +39,9 @@ impl SessionInfo {
             (IsVisible(kind), [Oid(oid)]) => self.name_of(kind, *oid).map(|_| true).datum(),
 
             (HasPrivilege(kind), [user @ .., object, Text(privileges)]) => {
-                self.check_privilege_request(user, privileges)?;
-                self.privileged_object(kind, object)?
-                    .map(|oid| !self.class(oid).is_some_and(Class::is_sink))
-                    .datum()
+                self.has_privilege(user, kind, object, privileges)?.datum()
             }
             (HasColumnPrivilege, [user @ .., table, column, Text(privileges)]) => {
-                self.check_privilege_request(user, privileges)?;
                 let class =
                     self.privileged_object(RegKind::Class, table)?.and_then(|oid| self.class(oid));
                 let Some(class) = class else { return Ok(Null) };
@@ -73,16 +52,12 @@ impl SessionInfo {
                     }
                     _ => false,
                 };
-                exists.then_some(!class.is_sink()).datum()
+                self.has_privilege(user, RegKind::Class, table, privileges)?
+                    .filter(|_| exists)
+                    .datum()
             }
             (HasDatabasePrivilege, [user @ .., database, Text(privileges)]) => {
-                self.check_privilege_request(user, privileges)?;
-                if let Text(name) = database
-                    && self.catalog.database(name).is_none()
-                {
-                    return Err(missing(SqlState::InvalidCatalogName, "database", name));
-                }
-                Bool(true)
+                self.has_database_privilege(user, database, privileges)?.datum()
             }
 
             (NameParts, [Text(name)]) => split_name(name)
@@ -159,6 +134,7 @@ impl SessionInfo {
 
             (NextValue, [Reg(oid, _)]) => {
                 let sequence = self.sequence_to_change(*oid, "nextval")?;
+                self.require_on_sequence(sequence, &[Privilege::Usage, Privilege::Update])?;
                 let value = self.sequences.next(sequence)?;
                 let mut drawn = self.backend.drawn.lock();
                 drawn.values.insert(sequence.id, value);
@@ -167,6 +143,7 @@ impl SessionInfo {
             }
             (SetValue, [Reg(oid, _), Int8(value), is_used @ ..]) => {
                 let sequence = self.sequence_to_change(*oid, "setval")?;
+                self.rights().require(Privilege::Update, sequence)?;
                 let is_used = is_used.is_empty() || is_true(is_used);
                 self.sequences.set(sequence, *value, is_used)?;
                 self.backend.drawn.lock().values.extend(is_used.then_some((sequence.id, *value)));
@@ -195,6 +172,10 @@ impl SessionInfo {
             },
             (SetSetting, [Text(name), value, local @ ..]) => {
                 let value = if let Text(value) = value { Some(value.as_str()) } else { None };
+                if name.eq_ignore_ascii_case("role") {
+                    self.catalog
+                        .acting_role(self.backend.user, value.filter(|it| *it != "none"))?;
+                }
                 self.settings.set(name, value, is_true(local))?;
                 Text(self.settings.get(name)?)
             }
@@ -212,7 +193,8 @@ impl SessionInfo {
                 self.backend.release_locks(false);
                 "".datum()
             }
-            (Cancel, [Int4(id)]) => Bool(crate::session::kill(*id).is_ok()),
+            (Cancel, [Int4(id)]) => Bool(signal(*id, Signal::Cancel, &self.rights())?),
+            (Terminate, [Int4(id)]) => Bool(signal(*id, Signal::Terminate, &self.rights())?),
             (TemporarySchema, _) => Oid(self.temporary_schema().map_or(0, |schema| schema.0)),
             (IsOthersTemporarySchema, [Oid(oid)]) => Bool(self.is_others_temporary(*oid)),
             (Database, _) => self.database_name().datum(),
@@ -231,8 +213,9 @@ impl SessionInfo {
                 }
                 names.datum()
             }
-            (User, _) | (UserName, [Oid(USER)]) => Text(self.backend.user.clone()),
-            (UserName, [Oid(oid)]) => Text(format!("unknown (OID={oid})")),
+            (User, _) => Text(self.catalog.role_name(self.role)),
+            (SessionUser, _) => Text(self.catalog.role_name(self.backend.user)),
+            (UserName, [Oid(oid)]) => Text(self.catalog.role_name(ObjectId(*oid))),
             (BackendId, _) => Int4(self.backend.id),
             (StartTime, _) => Datum::TimestampTz(server_start()),
             (EncodingName, [] | [Int4(UTF8)]) => "UTF8".datum(),
@@ -248,36 +231,6 @@ impl SessionInfo {
             (Unknown, _) => Null,
             _ => return Err(Error::internal(format_args!("wrong arguments for {question:?}"))),
         })
-    }
-
-    /// The one user may do everything, so only the names in the request can be wrong.
-    fn check_privilege_request(&self, user: &[Datum], privileges: &str) -> Result<()> {
-        if let [Datum::Text(name)] = user
-            && name != "public"
-        {
-            self.role_named(name)?;
-        }
-        for privilege in privileges.split(',').map(str::trim) {
-            let lower = privilege.to_ascii_lowercase();
-            let bare =
-                lower.trim_end_matches(" with grant option").trim_end_matches(" with admin option");
-            if !PRIVILEGES.contains(&bare) {
-                let message = format!("unrecognized privilege type: \"{privilege}\"");
-                return Err(Error::new(SqlState::InvalidParameterValue, message));
-            }
-        }
-        Ok(())
-    }
-
-    /// A name must exist, and an oid need not.
-    fn privileged_object(&self, kind: RegKind, object: &Datum) -> Result<Option<u32>> {
-        match (kind, object) {
-            (RegKind::Namespace, Datum::Text(name)) => self.schema_named(name).map(Some),
-            (RegKind::Role, Datum::Text(name)) => self.role_named(name).map(Some),
-            (_, Datum::Text(name)) => self.resolve(kind, name).map(Some),
-            (_, Datum::Oid(oid)) => Ok(self.name_of(kind, *oid).map(|_| *oid)),
-            _ => Ok(None),
-        }
     }
 
     fn sequence(&self, oid: u32) -> Result<&Object> {

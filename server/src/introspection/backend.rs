@@ -18,8 +18,10 @@ pub fn server_start() -> i64 {
 pub struct Backend {
     /// Stands for a Postgres backend's process id.
     pub id: i32,
-    pub(super) user: String,
+    /// The role that logged in.
+    pub user: ObjectId,
     pub(super) started_at: i64,
+    pub is_encrypted: AtomicBool,
     pub(super) drawn: Mutex<Drawn>,
     pub(super) moved_sequence: AtomicBool,
     pub(super) has_locked: AtomicBool,
@@ -51,12 +53,13 @@ pub(super) struct Drawn {
 }
 
 impl Backend {
-    pub fn new(user: &str) -> Self {
+    pub fn new(user: ObjectId) -> Self {
         static LAST_ID: AtomicI32 = AtomicI32::new(0);
         Self {
             id: LAST_ID.fetch_add(1, Ordering::Relaxed).wrapping_add(1) & i32::MAX,
-            user: user.to_owned(),
+            user,
             started_at: now_micros(),
+            is_encrypted: AtomicBool::new(false),
             drawn: Mutex::default(),
             moved_sequence: AtomicBool::new(false),
             has_locked: AtomicBool::new(false),

@@ -4,6 +4,7 @@
 //! table. A scan computes its rows from the statement's own version of the catalog, so a
 //! transaction sees its own DDL. Start at `class.rs`, which maps Frazil's objects to Postgres's.
 
+mod access;
 mod answers;
 mod backend;
 mod class;
@@ -33,7 +34,9 @@ use crate::engine::Sequences;
 /// What one statement sees of the catalog and of its session.
 pub struct SessionInfo {
     pub catalog: Arc<Catalog>,
-    pub namespace: Namespace,
+    pub namespace: Arc<Namespace>,
+    /// The role in force.
+    pub role: ObjectId,
     pub backend: Arc<Backend>,
     pub settings: Arc<dyn SharedSettings>,
     pub sequences: Arc<Sequences>,
@@ -67,13 +70,15 @@ impl Introspection for SessionInfo {
             .ok_or_else(|| Error::internal(format_args!("no catalog relation has oid {oid}")))?;
         let name = relation.name;
         // The rest list things that Frazil does not have.
-        let rows = (self.relation_rows(name))
+        let rows = (self.access_rows(name))
+            .or_else(|| self.relation_rows(name))
             .or_else(|| self.routine_rows(name))
             .or_else(|| self.server_rows(name))
             .or_else(|| self.standard_rows(name))
             .or_else(|| self.risingwave_rows(name))
             .or_else(|| types::rows(name));
-        row::batch(relation, rows.unwrap_or_default(), &self.backend.user, self.database_name())
+        let user = self.catalog.role_name(self.role);
+        row::batch(relation, rows.unwrap_or_default(), &user, self.database_name())
     }
 
     fn answer(&self, question: Question, args: &[Datum]) -> Result<Datum> {

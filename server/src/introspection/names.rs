@@ -1,7 +1,7 @@
 //! The `reg*` types: from a name to an oid, and from an oid to the shortest name that finds it.
 
 use frazil_functions::quote_identifier;
-use frazil_planner::catalog::{BUILTIN_SCHEMA, ObjectKind};
+use frazil_planner::catalog::{BUILTIN_SCHEMA, ObjectId, ObjectKind};
 use frazil_planner::statement::Action;
 use frazil_planner::{BindContext, bind, parse};
 use frazil_types::{Datum, Error, RegKind, Result, SqlState, SqlType, TimeZone};
@@ -10,9 +10,6 @@ use super::SessionInfo;
 use super::class::{Class, qualified};
 use super::routines::Routine;
 use super::types::{self, format_type};
-
-/// The oid of the one role, which is whoever has connected.
-pub(super) const USER: u32 = 10;
 
 impl SessionInfo {
     /// A value of a `reg*` type. An oid that names nothing prints as itself.
@@ -29,7 +26,9 @@ impl SessionInfo {
                 let schema = self.object(oid).filter(|object| object.kind == ObjectKind::Schema)?;
                 Some(quote_identifier(&schema.name))
             }
-            RegKind::Role => (oid == USER).then(|| quote_identifier(&self.backend.user)),
+            RegKind::Role => {
+                self.catalog.role(ObjectId(oid)).map(|(it, _)| quote_identifier(&it.name))
+            }
             RegKind::Proc => {
                 let routine = self.routine(oid)?;
                 let is_unique = matches!(&self.routines_named(None, &routine.name)[..], [only] if only.oid == oid);
@@ -120,9 +119,7 @@ impl SessionInfo {
     }
 
     pub(super) fn role_named(&self, name: &str) -> Result<u32> {
-        (name == self.backend.user)
-            .then_some(USER)
-            .ok_or_else(|| missing(SqlState::UndefinedObject, "role", name))
+        Ok(self.catalog.role_named(name)?.0.id.0)
     }
 
     fn type_named(&self, text: &str) -> Result<u32> {
@@ -143,7 +140,8 @@ impl SessionInfo {
             now: 0,
             lake: None,
             upstream: None,
-            user: &self.backend.user,
+            role: self.role,
+            invoker: self.role,
             settings: &Default::default(),
             parameters: None,
         };

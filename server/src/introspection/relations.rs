@@ -39,8 +39,13 @@ impl SessionInfo {
         let is_listed =
             |class: &Class| !name.contains("_user_") || class.id() >= Catalog::FIRST_USER_ID;
         Some(match name {
-            "pg_namespace" => self.schemas().map(|schema| row! { oid: schema.id, nspname: &schema.name }).collect(),
-            "pg_class" => self.classes().map(|class| class_row(class, self.has_index(class))).collect(),
+            "pg_namespace" => self.schemas().map(|schema| row! {
+                oid: schema.id, nspname: &schema.name, nspowner: schema.access.owner, nspacl: self.access_list(schema),
+            }).collect(),
+            "pg_class" => self.classes().map(|class| class_row(class, self.has_index(class)).and(row! {
+                relowner: self.catalog.owner_of(class.object),
+                relacl: self.access_list(class.object).filter(|_| class.index.is_none()),
+            })).collect(),
             "pg_attribute" => self.classes().flat_map(|class| self.attributes(class)).collect(),
             "pg_attrdef" => self.defaults().map(|(class, at, sql)| row! {
                 oid: column_oid(class.object, at), adrelid: class.id(), adnum: at + 1, adbin: sql,
@@ -55,20 +60,22 @@ impl SessionInfo {
                 seqcycle: sequence.cycles,
             }).collect(),
             "pg_sequences" => self.all_sequences().map(|(object, sequence)| row! {
-                schemaname: &object.schema, sequencename: &object.name,
+                schemaname: &object.schema, sequencename: &object.name, sequenceowner: self.owner_name(object),
                 data_type: Datum::Reg(sequence.ty.oid(), sequence.ty.to_string()),
                 start_value: sequence.start, min_value: sequence.min, max_value: sequence.max,
                 increment_by: sequence.increment, cycle: sequence.cycles,
-                last_value: self.sequences.last_value(object),
+                last_value: self.sequences.last_value(object).filter(|_| self.has_some_privilege(object)),
             }).collect(),
             "pg_tables" => self.classes_of_kind('r').map(|table| row! {
                 schemaname: &table.object.schema, tablename: table.name(), hasindexes: self.has_index(table),
+                tableowner: self.owner_name(table.object),
             }).collect(),
             "pg_views" => self.classes_of_kind('v').map(|Class { object, .. }| row! {
                 schemaname: &object.schema, viewname: &object.name, definition: view_definition(object),
+                viewowner: self.owner_name(object),
             }).collect(),
             "pg_matviews" => self.classes_of_kind('m').map(|view @ Class { object, .. }| row! {
-                hasindexes: self.has_index(view),
+                hasindexes: self.has_index(view), matviewowner: self.owner_name(object),
                 schemaname: &object.schema, matviewname: &object.name, definition: view_definition(object),
             }).collect(),
             "pg_indexes" => self.indexes().map(|shape @ IndexShape { index, relation, .. }| row! {

@@ -8,7 +8,18 @@ use super::row::{Row, row};
 impl SessionInfo {
     pub(super) fn risingwave_rows(&self, name: &str) -> Option<Vec<Row>> {
         let stored = self.objects().filter(|object| object.id >= Catalog::FIRST_USER_ID);
-        let named = |object: &Object| row! { id: object.id, name: &object.name };
+        let rights = self.rights();
+        let named = |object: &Object| {
+            row! {
+                id: object.id, name: &object.name, owner: self.catalog.owner_of(object),
+                acl: self.access_list(object).unwrap_or_default(),
+            }
+        };
+        let listed = |object: &Object| {
+            named(object).and(row! {
+            schema_id: object.parent, definition: rights.may_see_definition(object).then_some(&object.definition),
+        })
+        };
         let of_kind = |noun| {
             self.objects().filter(move |object| {
                 object.id >= Catalog::FIRST_USER_ID && object.kind.noun() == noun
@@ -54,10 +65,6 @@ impl SessionInfo {
 fn is_relation(object: &Object) -> bool {
     object.stream_plan().is_some()
         || matches!(object.kind, ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Source(_))
-}
-
-fn listed(object: &Object) -> Row {
-    row! { id: object.id, name: &object.name, schema_id: object.parent, definition: &object.definition }
 }
 
 fn connector(options: &Options) -> Option<String> {

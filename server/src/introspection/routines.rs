@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use frazil_functions::quote_identifier;
 use frazil_functions::{Kind, Volatility, signatures};
-use frazil_planner::catalog::{BUILTIN_SCHEMA, Object, ObjectId, ObjectKind, SqlFunction};
+use frazil_planner::catalog::{BUILTIN_SCHEMA, Catalog, Object, ObjectId, ObjectKind, SqlFunction};
 use frazil_types::{Column, Pseudo, SqlType};
 
 use super::SessionInfo;
@@ -245,7 +245,17 @@ impl SessionInfo {
 
     pub(super) fn routine_rows(&self, name: &str) -> Option<Vec<Row>> {
         Some(match name {
-            "pg_proc" => self.routines().map(|routine| routine.row()).collect(),
+            "pg_proc" => self
+                .routines()
+                .map(|routine| {
+                    match self.object(routine.oid).filter(|it| it.id >= Catalog::FIRST_USER_ID) {
+                        Some(it) => routine
+                            .row()
+                            .and(row! { proowner: it.access.owner, proacl: self.access_list(it) }),
+                        None => routine.row(),
+                    }
+                })
+                .collect(),
             "pg_operator" => BUILT_IN
                 .iter()
                 .filter(|routine| routine.is_operator())

@@ -1,5 +1,7 @@
 //! The relations of `pg_catalog` that describe the server and the session.
 
+use std::sync::atomic::Ordering;
+
 use frazil_planner::catalog::{Object, ObjectKind};
 use frazil_types::{Datum, Interval, MICROS_PER_SECOND, SqlType, TimeZone, now_micros};
 
@@ -7,6 +9,7 @@ use super::SessionInfo;
 use super::relations::{BTREE, HEAP, PG_DATABASE};
 use super::routines::{INTERNAL_LANGUAGE, SQL_LANGUAGE};
 use super::row::{Row, row};
+use crate::session::{Activity, activities};
 
 pub(super) const DEFAULT_TABLESPACE: u32 = 1663;
 
@@ -15,12 +18,13 @@ impl SessionInfo {
         let databases = self.catalog.objects().filter(|object| object.kind == ObjectKind::Database);
         let databases = databases.map(|database| -> &Object { database });
         Some(match name {
-            "pg_database" => databases.map(|database| row! { oid: database.id, datname: &database.name }).collect(),
+            "pg_database" => databases.map(|database| row! {
+                oid: database.id, datname: &database.name, datdba: database.access.owner, datacl: self.access_list(database),
+            }).collect(),
             "pg_stat_database" => databases.map(|database| row! { datid: database.id, datname: &database.name }).collect(),
             "pg_shdescription" => databases.filter_map(|database| {
                 Some(row! { objoid: database.id, classoid: PG_DATABASE, description: database.comment.as_ref()? })
             }).collect(),
-            "pg_authid" | "pg_roles" | "pg_user" | "pg_shadow" => vec![row! {}],
             "pg_am" => vec![
                 row! { oid: HEAP, amname: "heap", amtype: 't' },
                 row! { oid: BTREE, amname: "btree", amtype: 'i' },
@@ -40,12 +44,15 @@ impl SessionInfo {
                 source: if setting.value == setting.reset_value { "default" } else { "session" },
                 setting: setting.value, boot_val: &setting.reset_value, reset_val: &setting.reset_value,
             }).collect(),
-            "pg_stat_activity" => vec![row! {
-                datid: self.namespace.database, pid: self.backend.id,
-                application_name: self.settings.get("application_name").ok(),
-                backend_start: Datum::TimestampTz(self.backend.started_at),
-                backend_type: "client backend",
-            }],
+            "pg_stat_activity" => activities(&self.rights()).into_iter().map(|Activity { backend, database, running }| row! {
+                datid: database, datname: self.catalog.get(database).map(|it| &it.name), pid: backend.id,
+                usesysid: backend.user, usename: self.catalog.role_name(backend.user),
+                application_name: self.settings.get("application_name").ok().filter(|_| backend.id == self.backend.id),
+                backend_start: Datum::TimestampTz(backend.started_at), backend_type: "client backend",
+                state: if running.is_some() { "active" } else { "idle" },
+                query_start: running.as_ref().map(|(_, since)| Datum::TimestampTz(*since)),
+                query: running.map(|(text, _)| text),
+            }).collect(),
             "pg_cursors" => self.backend.cursors.lock().iter().map(|cursor| row! {
                 name: &cursor.name, is_holdable: cursor.is_held, is_binary: cursor.is_binary,
                 is_scrollable: cursor.scrolls,
@@ -55,7 +62,7 @@ impl SessionInfo {
                 parameter_types: type_list(&statement.parameters),
                 result_types: statement.results.as_deref().map(type_list),
             }).collect(),
-            "pg_stat_ssl" => vec![row! { pid: self.backend.id }],
+            "pg_stat_ssl" => vec![row! { pid: self.backend.id, ssl: self.backend.is_encrypted.load(Ordering::Relaxed) }],
             "pg_timezone_names" => time_zones(now_micros()),
             _ => return None,
         })

@@ -2,7 +2,10 @@
 //!
 //! Table pickers look here, so unlike in Postgres it lists materialized views, and sources too.
 
-use frazil_planner::catalog::{Catalog, KeyKind, Object};
+use frazil_planner::catalog::Privilege::{
+    Delete, Insert, References, Select, Trigger, Truncate, Update,
+};
+use frazil_planner::catalog::{Catalog, KeyKind, Object, Privilege};
 use frazil_types::{Column, SqlType};
 
 use super::class::{Class, Constraint, Rule, view_definition};
@@ -11,20 +14,20 @@ use super::row::{Row, row};
 use super::types::format_type;
 use super::{SessionInfo, deparse};
 
-const TABLE_PRIVILEGES: [&str; 7] =
-    ["INSERT", "SELECT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "TRIGGER"];
-
-const COLUMN_PRIVILEGES: [&str; 4] = ["INSERT", "SELECT", "UPDATE", "REFERENCES"];
+const TABLE_PRIVILEGES: [Privilege; 7] =
+    [Insert, Select, Update, Delete, Truncate, References, Trigger];
+const COLUMN_PRIVILEGES: [Privilege; 4] = [Insert, Select, Update, References];
 
 impl SessionInfo {
     pub(super) fn standard_rows(&self, name: &str) -> Option<Vec<Row>> {
         let tables =
             self.classes().filter(|class| !matches!(class.kind, 'i' | 'S') && !class.is_sink());
         let tables = tables.filter(|class| !self.is_others_temporary(class.object.parent.0));
+        let tables = tables.filter(|class| self.has_some_privilege(class.object));
         let sql_routines = self.objects().filter_map(Routine::of);
         Some(match name {
-            "information_schema_catalog_name" | "character_sets" | "enabled_roles" => vec![row! {}],
-            "schemata" => self.schemas().map(|schema| row! { schema_name: &schema.name }).collect(),
+            "information_schema_catalog_name" | "character_sets" => vec![row! {}],
+            "schemata" => self.schemas().map(|schema| row! { schema_name: &schema.name, schema_owner: self.owner_name(schema) }).collect(),
             "tables" => tables.map(|class| table_name(class.object).and(row! {
                 table_type: match class.kind {
                     _ if class.object.is_temporary() => "LOCAL TEMPORARY",
@@ -45,13 +48,14 @@ impl SessionInfo {
                 used.map(|used| table_name(used.object).and(row! { view_schema: &view.schema, view_name: &view.name }))
             }).collect(),
             "table_privileges" | "role_table_grants" => tables.filter(|class| class.id() >= Catalog::FIRST_USER_ID).flat_map(|class| {
-                TABLE_PRIVILEGES.map(|privilege| {
-                    table_name(class.object).and(row! { privilege_type: privilege, with_hierarchy: privilege == "SELECT" })
+                TABLE_PRIVILEGES.into_iter().flat_map(move |privilege| {
+                    let rows = self.privilege_rows(class.object, &[privilege]).into_iter();
+                    rows.map(move |grant| table_name(class.object).and(grant).and(row! { with_hierarchy: privilege == Select }))
                 })
             }).collect(),
             "column_privileges" | "role_column_grants" => tables.filter(|class| class.id() >= Catalog::FIRST_USER_ID).flat_map(|class| {
-                class.object.live_columns().flat_map(move |(_, column)| COLUMN_PRIVILEGES.map(|privilege| {
-                    table_name(class.object).and(row! { column_name: &column.name, privilege_type: privilege })
+                class.object.live_columns().flat_map(move |(_, column)| self.privilege_rows(class.object, &COLUMN_PRIVILEGES).into_iter().map(move |grant| {
+                    table_name(class.object).and(grant).and(row! { column_name: &column.name })
                 }))
             }).collect(),
             "foreign_tables" => tables.filter(|class| class.kind == 'f').map(|class| row! {

@@ -5,7 +5,7 @@ use frazil_types::{Column, Error, Result, SqlState, SqlType};
 
 use super::portal::Portal;
 use super::settings::show_columns;
-use super::{Cursor, Outcome, Session, jobs, processes};
+use super::{Cursor, Outcome, Session, Signal, jobs, processes, signal};
 use crate::introspection::SharedSettings;
 
 impl Session {
@@ -58,7 +58,7 @@ impl Session {
                 self.commit_implicit_writes().await?;
                 let rows = match activity {
                     Activity::Jobs => self.job_rows()?,
-                    Activity::Processes => processes::rows(&self.engine.catalog()),
+                    Activity::Processes => processes::rows(&self.engine.catalog(), self.role()),
                     Activity::Cursors => self.portals.rows(false),
                     Activity::SubscriptionCursors => self.portals.rows(true),
                 };
@@ -74,7 +74,15 @@ impl Session {
                 )
                 .map(Outcome::Rows);
             }
-            Control::Kill(id) => processes::kill(*id).map(|()| "KILL")?,
+            Control::Kill(id) => {
+                if !signal(*id, Signal::Cancel, &self.catalog().rights(self.role()))? {
+                    return Err(Error::new(
+                        SqlState::UndefinedObject,
+                        format!("session {id} does not exist"),
+                    ));
+                }
+                "KILL"
+            }
             Control::Flush => {
                 self.interrupt.guard(self.engine.flush_into_tables()).await.map(|()| "FLUSH")?
             }
@@ -97,12 +105,23 @@ impl Session {
 
     pub(super) fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
         let was_read_only = self.settings.current().read_only;
+        if name.eq_ignore_ascii_case("session_authorization") {
+            self.catalog().acting_role(self.backend.user, value)?;
+        }
         self.settings.set(name, value, local)?;
+        if name.eq_ignore_ascii_case("role") {
+            self.check_role()?;
+        }
         if was_read_only && !self.settings.current().read_only && self.block.transaction.is_some() {
             let message = "transaction read-write mode must be set before any query";
             return Err(Error::new(SqlState::ActiveSqlTransaction, message));
         }
         Ok(())
+    }
+
+    pub(super) fn check_role(&self) -> Result<()> {
+        let values = self.settings.current();
+        self.catalog().acting_role(self.backend.user, values.role.as_deref()).map(drop)
     }
 
     async fn discard(&mut self, what: Discarded, ends_block: bool) -> Result<&'static str> {
@@ -113,7 +132,7 @@ impl Session {
             }
             Discarded::All => {
                 self.portals.close(None)?;
-                self.settings.reset("all")?;
+                self.settings.reset("all").and(self.settings.reset("role"))?;
                 self.deallocate(None)?;
                 self.drop_temporary(|_| true).await?;
                 self.backend.release_locks(false);

@@ -9,9 +9,9 @@ use frazil_planner::query::QueryPlan;
 use frazil_types::{Error, Notice, Result, SqlState};
 use futures::TryStreamExt;
 
-use super::Session;
 use super::bulk;
 use super::execute::entered;
+use super::{Session, Settings};
 use crate::engine::{Engine, Transaction};
 use crate::query::QueryRunner;
 
@@ -23,6 +23,11 @@ impl Session {
     ) -> Result<(String, Vec<Notice>)> {
         let (mut tag, mut notices) = (definition.tag.clone(), Vec::new());
         for edit in &definition.edits {
+            if let Edit::Create(object) | Edit::Replace(object) = edit
+                && let Some(role) = object.as_role()
+            {
+                Settings::new(&object.name).configure_all(&role.settings)?;
+            }
             // An edit sees the objects of those before it, such as a new column's sequence.
             let environment = self.environment(Vec::new());
             let work = apply(

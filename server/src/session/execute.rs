@@ -177,6 +177,7 @@ impl Session {
         let session = SessionInfo {
             catalog: self.catalog(),
             namespace: self.namespace(),
+            role: self.role(),
             backend: self.backend.clone(),
             settings: self.settings.clone(),
             sequences: self.engine.sequences().clone(),

@@ -3,20 +3,34 @@
 //! Only work that can be abandoned is guarded. A commit is not: its outcome is always reported.
 
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
 use frazil_types::{Error, Result, SqlState};
 use futures::FutureExt;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until};
 
 /// Cancels what a session is running, from any task.
 #[derive(Clone)]
-pub struct Canceller(watch::Sender<()>);
+pub struct Canceller {
+    cancels: watch::Sender<()>,
+    ends: Arc<Notify>,
+}
 
 impl Canceller {
     pub fn cancel(&self) {
-        self.0.send_replace(());
+        self.cancels.send_replace(());
+    }
+
+    /// Also has the connection closed.
+    pub fn terminate(&self) {
+        self.cancel();
+        self.ends.notify_one();
+    }
+
+    pub async fn terminated(&self) {
+        self.ends.notified().await;
     }
 }
 
@@ -29,7 +43,11 @@ pub struct Interrupt {
 impl Interrupt {
     pub fn new() -> Self {
         let (sender, cancels) = watch::channel(());
-        Self { canceller: Canceller(sender), cancels, deadline: None }
+        Self {
+            canceller: Canceller { cancels: sender, ends: Arc::default() },
+            cancels,
+            deadline: None,
+        }
     }
 
     pub fn canceller(&self) -> Canceller {

@@ -14,7 +14,9 @@ pub(super) const CANCELLED_HEADINGS: &[&str] = &["Id"];
 
 impl Session {
     pub(super) fn job_rows(&self) -> Result<Vec<Vec<Datum>>> {
-        let rows = self.engine.jobs()?.into_iter().map(|job| {
+        let catalog = self.engine.catalog();
+        let (rights, jobs) = (catalog.rights(self.role()), self.engine.jobs()?.into_iter());
+        let rows = jobs.filter(|job| rights.owns(&job.object)).map(|job| {
             let progress = format!("{:.2}% ({} rows)", job.fraction * 100.0, job.rows);
             [job.object.id.0.to_string(), job.object.definition.clone(), progress]
                 .map(Datum::Text)
@@ -52,6 +54,10 @@ impl Session {
     pub(super) async fn cancel_jobs(&mut self, ids: &[ObjectId]) -> Result<Vec<Vec<Datum>>> {
         self.refuse_if_read_only("CANCEL JOBS")?;
         self.commit_implicit_writes().await?;
+        let catalog = self.engine.catalog();
+        let (rights, mut named) =
+            (catalog.rights(self.role()), ids.iter().filter_map(|id| catalog.get(*id)));
+        named.try_for_each(|object| rights.require_owner(object))?;
         let cancelled = self.drop_loading(ids).await?;
         let others = ids.iter().filter(|id| !cancelled.contains(id));
         self.notify(others.map(|id| Notice(format!("job {} is not running, skipping", id.0))));

@@ -17,6 +17,7 @@ mod portal;
 mod prepared;
 mod processes;
 mod savepoint;
+mod script;
 mod scroll;
 mod settings;
 mod staged;
@@ -28,9 +29,11 @@ mod write;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use frazil_planner::catalog::{Namespace, ObjectId};
-use frazil_types::{Datum, Error, Notice, Result, SqlState, TimeZone};
+use frazil_planner::catalog::{DEFAULT_DATABASE, Namespace, ObjectId, Privilege, TEMPORARY_SCHEMA};
+use frazil_types::{Error, Notice, Result, SqlState, TimeZone};
 
 pub use self::copy::{BINARY_SIGNATURE, CopyIn, ESCAPES};
 pub use self::cursor::Cursor;
@@ -41,8 +44,10 @@ use self::portal::Portals;
 pub use self::portal::{Format, Formats};
 pub use self::prepared::Prepared;
 use self::processes::Listing;
-pub use self::processes::kill;
+pub use self::processes::{Activity, Signal, activities, count_sessions, signal};
+pub use self::script::Answer;
 pub(crate) use self::settings::Settings;
+use self::settings::Values;
 pub use self::temporary::drop_abandoned;
 use self::transaction::Block;
 pub use self::transaction::Status;
@@ -53,8 +58,10 @@ use crate::query::QueryRunner;
 pub struct Session {
     engine: Engine,
     runner: QueryRunner,
-    user: String,
     database: ObjectId,
+    temporary_schema: String,
+    /// With the settings that it follows from.
+    namespace: Option<(Arc<Values>, Arc<Namespace>)>,
     backend: Arc<Backend>,
     settings: Arc<Settings>,
     block: Block,
@@ -80,24 +87,32 @@ impl From<Notice> for Remark {
 }
 
 impl Session {
-    pub fn new(engine: Engine, runner: QueryRunner, user: &str, database: &str) -> Result<Self> {
-        let missing = || {
+    /// `user` has proved who they are.
+    pub fn new(
+        engine: Engine,
+        runner: QueryRunner,
+        user: ObjectId,
+        database: &str,
+    ) -> Result<Self> {
+        let catalog = engine.catalog();
+        let database = catalog.database(database).ok_or_else(|| {
             Error::new(
                 SqlState::InvalidCatalogName,
                 format!("database \"{database}\" does not exist"),
             )
-        };
-        let database = engine.catalog().database(database).ok_or_else(missing)?.id;
+            .with_hint(format!("A new server has the database \"{DEFAULT_DATABASE}\"."))
+        })?;
+        catalog.rights(user).require(Privilege::Connect, database)?;
         let (backend, interrupt) = (Arc::new(Backend::new(user)), Interrupt::new());
-        let settings = Arc::new(Settings::of_new_session(user, &engine)?);
         Ok(Self {
-            listing: Listing::new(backend.id, user, database, interrupt.canceller()),
-            database,
+            listing: Listing::new(&backend, database.id, interrupt.canceller()),
+            database: database.id,
+            settings: Arc::new(Settings::of_new_session(user, &engine)?),
             engine,
             runner: runner.for_session(),
-            user: user.to_owned(),
+            temporary_schema: format!("{TEMPORARY_SCHEMA}_{}", backend.id),
+            namespace: None,
             backend,
-            settings,
             block: Block::default(),
             statements: HashMap::new(),
             portals: Portals::default(),
@@ -106,48 +121,19 @@ impl Session {
         })
     }
 
-    /// Runs statements as one implicit transaction, and gives the rows of the last.
-    pub async fn run_script(&mut self, sql: &str) -> Result<Vec<Vec<Datum>>> {
-        let rows = self.run_statements(sql).await;
-        self.remarks.clear();
-        rows.inspect_err(|_| self.fail())
-    }
-
-    async fn run_statements(&mut self, sql: &str) -> Result<Vec<Vec<Datum>>> {
-        let mut rows = Vec::new();
-        let mut statements = frazil_planner::parse(sql)?.into_iter().peekable();
-        while let Some(statement) = statements.next() {
-            rows.clear();
-            let prepared = self.prepare_once(statement)?;
-            let outcome = self.execute(prepared, Vec::new(), statements.peek().is_none()).await?;
-            let mut cursor = match outcome {
-                Outcome::Rows(cursor) => cursor,
-                Outcome::Empty | Outcome::Done(_) => continue,
-                Outcome::CopyIn(_) | Outcome::CopyOut(..) => {
-                    return Err(Error::unsupported("COPY with no client"));
-                }
-            };
-            while let Some(batch) = self.fetch(&mut cursor, usize::MAX).await? {
-                for row in 0..batch.len() {
-                    let cells = batch.columns().iter().zip(cursor.columns());
-                    let cells =
-                        cells.map(|(array, column)| Datum::from_array(array, row, &column.ty));
-                    rows.push(cells.collect::<Result<_>>()?);
-                }
-            }
-        }
-        self.sync().await?;
-        Ok(rows)
-    }
-
     /// Gives a setting the value that it starts with, and that `RESET` goes back to.
     pub fn configure(&mut self, name: &str, value: &str) -> Result<()> {
-        self.settings.configure(name, value)
+        self.settings.configure(name, value)?;
+        self.check_role()
     }
 
     /// The settings that clients track and that changed since the last call: at first, all.
     pub fn take_changed_settings(&mut self) -> Vec<(&'static str, String)> {
         self.settings.take_changes()
+    }
+
+    pub fn note_encrypted(&self) {
+        self.backend.is_encrypted.store(true, Ordering::Relaxed);
     }
 
     pub fn backend_id(&self) -> i32 {
@@ -158,12 +144,43 @@ impl Session {
         self.settings.current().time_zone.clone()
     }
 
-    fn namespace(&self) -> Namespace {
+    /// Gives a value to a setting that no statement can change.
+    pub fn describe_setting(&self, name: &str, value: &str) -> Result<()> {
+        self.settings.describe(name, value)
+    }
+
+    fn namespace(&mut self) -> Arc<Namespace> {
         let values = self.settings.current();
-        let path = values.search_path.iter();
-        let path = path.map(|name| if name == "$user" { &self.user } else { name }).cloned();
-        let search_path = [self.temporary_schema()].into_iter().chain(path).collect();
-        Namespace { database: self.database, search_path }
+        self.namespace.take_if(|(made_for, _)| !Arc::ptr_eq(made_for, &values));
+        let (_, namespace) = self.namespace.get_or_insert_with(|| {
+            let user = values.role.as_ref().unwrap_or(&values.user);
+            let path = values.search_path.iter().map(|it| if it == "$user" { user } else { it });
+            let search_path = [&self.temporary_schema].into_iter().chain(path).cloned().collect();
+            (values.clone(), Arc::new(Namespace { database: self.database, search_path }))
+        });
+        namespace.clone()
+    }
+
+    /// The role in force. If the user may no longer be that, it is one that has no rights.
+    fn role(&self) -> ObjectId {
+        const NOBODY: ObjectId = ObjectId(u32::MAX);
+        match &self.settings.current().role {
+            None => self.backend.user,
+            Some(name) => {
+                self.catalog().acting_role(self.backend.user, Some(name)).unwrap_or(NOBODY)
+            }
+        }
+    }
+
+    /// How long the client may now stay silent, and what it is told after that.
+    pub fn idle_limit(&self) -> Option<(Duration, SqlState, &'static str)> {
+        let values = self.settings.current();
+        if self.status() == Status::Implicit && self.block.transaction.is_none() {
+            Some((values.idle_timeout?, SqlState::IdleSessionTimeout, "idle-session"))
+        } else {
+            let limit = values.idle_transaction_timeout?;
+            Some((limit, SqlState::IdleInTransactionTimeout, "idle-in-transaction"))
+        }
     }
 
     pub fn take_remarks(&mut self) -> Vec<Remark> {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use frazil_functions::Expr;
-use frazil_planner::catalog::{Catalog, Namespace, Object};
+use frazil_planner::catalog::{Catalog, Namespace, Object, ObjectId};
 use frazil_planner::copy::{CopyFormat, CopyFrom};
 use frazil_planner::definition::{Definition, DefinitionSettings};
 use frazil_planner::query::QueryPlan;
@@ -32,7 +32,8 @@ pub struct Prepared {
 
 struct Plan {
     catalog: Arc<Catalog>,
-    namespace: Namespace,
+    namespace: Arc<Namespace>,
+    role: ObjectId,
     time_zone: TimeZone,
     settings: DefinitionSettings,
     command: Command,
@@ -256,6 +257,7 @@ impl Session {
             && Arc::ptr_eq(&plan.catalog, &self.catalog())
             && plan.time_zone == self.time_zone()
             && plan.namespace == self.namespace()
+            && plan.role == self.role()
             && plan.settings == self.settings.current().definitions
         {
             return Ok(());
@@ -294,6 +296,7 @@ impl Session {
     ) -> Result<Plan> {
         let (catalog, time_zone, now) = (self.catalog(), self.time_zone(), self.now());
         let (namespace, settings) = (self.namespace(), self.settings.current().definitions.clone());
+        let role = self.role();
         let (command, parameters, origins, notices) = match statement {
             None => (Command::Empty, Vec::new(), Vec::new(), Vec::new()),
             Some(statement) => {
@@ -312,7 +315,8 @@ impl Session {
                     namespace: &namespace,
                     time_zone: &time_zone,
                     now,
-                    user: &self.user,
+                    role,
+                    invoker: role,
                     settings: &settings,
                     lake: Some(&schemas),
                     upstream: Some(&schemas),
@@ -324,7 +328,17 @@ impl Session {
                 (self.command(bound.action)?, bound.parameters, bound.origins, notices)
             }
         };
-        Ok(Plan { catalog, namespace, time_zone, settings, command, parameters, origins, notices })
+        Ok(Plan {
+            catalog,
+            namespace,
+            role,
+            time_zone,
+            settings,
+            command,
+            parameters,
+            origins,
+            notices,
+        })
     }
 
     fn command(&mut self, action: Action) -> Result<Command> {

@@ -1,6 +1,6 @@
 //! The end of temporary objects: at a commit, at `DISCARD`, and with the session or the server.
 
-use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind, TEMPORARY_SCHEMA};
+use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind};
 use frazil_types::Result;
 
 use super::Session;
@@ -8,15 +8,11 @@ use super::execute::entered;
 use crate::engine::{Engine, Transaction};
 
 impl Session {
-    pub(super) fn temporary_schema(&self) -> String {
-        format!("{TEMPORARY_SCHEMA}_{}", self.backend.id)
-    }
-
     /// Drops, as part of the present block, those of the session's temporary objects that are doomed.
     pub(super) async fn drop_temporary(&mut self, is_doomed: fn(&Object) -> bool) -> Result<()> {
-        let (database, schema) = (self.database, self.temporary_schema());
+        let (database, schema) = (self.database, &self.temporary_schema);
         let doomed = |catalog: &Catalog| {
-            let Some(schema) = catalog.schema(database, &schema) else { return Vec::new() };
+            let Some(schema) = catalog.schema(database, schema) else { return Vec::new() };
             let objects = catalog.dependants(schema.id).filter(|object| is_doomed(object));
             objects.map(|object| object.id).collect()
         };
@@ -32,7 +28,7 @@ impl Session {
     /// Rolls back what is open, and drops what was temporary.
     pub async fn close(self) -> Result<()> {
         let (engine, database, name) =
-            (self.engine.clone(), self.database, self.temporary_schema());
+            (self.engine.clone(), self.database, self.temporary_schema.clone());
         drop(self);
         let schema = engine.catalog().schema(database, &name).map(|schema| schema.id);
         drop_schemas(&engine, schema.into_iter().collect()).await

@@ -249,7 +249,15 @@ impl Session {
     }
 
     pub(super) async fn commit(&mut self, transaction: Transaction) -> Result<NewViews> {
-        let mut views = transaction.commit().await?;
+        let disk = self.engine.disk();
+        if transaction.takes_room() {
+            disk.check_room()?;
+        }
+        let mut views = tokio::select! {
+            biased;
+            views = transaction.commit() => views?,
+            error = disk.stall() => return Err(error),
+        };
         views.take_warnings().into_iter().for_each(|warning| self.warn(warning));
         Ok(views)
     }

@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 
 use frazil_dataflow::panic_error;
+use frazil_types::Error;
 use futures::FutureExt;
 use pgwire::messages::data::MESSAGE_TYPE_BYTE_DATA_ROW;
 use pgwire::messages::response::{
@@ -30,10 +31,11 @@ impl Connection<'_> {
     pub async fn run(&mut self) -> Failure {
         // A statement that no one waits for could otherwise hold up every writer for ever.
         let canceller = self.session.canceller();
-        let hang_up = self.socket.on_hang_up(move || canceller.cancel());
+        let hang_up = self.socket.on_hang_up(|| canceller.cancel());
         tokio::select! {
             biased;
             Err(end) = self.serve() => end,
+            () = canceller.terminated() => Failure::Fatal(super::terminated()),
             never = hang_up => match never {},
         }
     }
@@ -43,7 +45,7 @@ impl Connection<'_> {
         let mut is_skipping = false;
         loop {
             let was_idle = !self.socket.has_input();
-            let frame = Frame::read(self.socket).await?;
+            let frame = self.next_frame().await?;
             if was_idle {
                 self.session.forget_cancel();
             }
@@ -59,6 +61,17 @@ impl Connection<'_> {
                 self.socket.flush().await?;
             }
         }
+    }
+
+    async fn next_frame(&mut self) -> Result<Frame, Failure> {
+        if !self.socket.has_input()
+            && let Some((limit, state, name)) = self.session.idle_limit()
+            && tokio::time::timeout(limit, self.socket.peek_tag()).await.is_err()
+        {
+            let message = format!("terminating connection due to {name} timeout");
+            return Err(Failure::Fatal(Error::new(state, message)));
+        }
+        Frame::read(self.socket).await
     }
 
     /// Tells whether the message was answered with no error.

@@ -12,6 +12,7 @@ mod reply;
 mod request;
 mod socket;
 mod startup;
+mod stream;
 
 use std::io;
 use std::time::Duration;
@@ -25,9 +26,11 @@ use self::cancel::CancelKeys;
 use self::connection::Connection;
 use self::reply::Severity;
 use self::socket::Socket;
-use crate::engine::Engine;
-use crate::query::QueryRunner;
+use crate::access::Gate;
 use crate::session::drop_abandoned;
+
+/// Connections that have no session yet. Any more are closed at once.
+const MOST_STARTING: usize = 1000;
 
 /// Why a message got no ordinary answer.
 enum Failure {
@@ -65,17 +68,16 @@ impl From<PgWireError> for Failure {
 }
 
 /// Serves clients for ever. Dropping the future closes their connections.
-pub async fn serve(listener: TcpListener, engine: Engine, runner: QueryRunner) {
-    report_leftovers(drop_abandoned(&engine).await);
+pub async fn serve(listener: TcpListener, gate: Gate) {
+    report_leftovers(drop_abandoned(&gate.engine).await);
     let keys = CancelKeys::default();
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => {
-                    connections.spawn(attend(stream, engine.clone(), runner.clone(), keys.clone()));
-                }
+                Ok(_) if connections.len() >= gate.max_connections + MOST_STARTING => {}
+                Ok((stream, _)) => _ = connections.spawn(attend(stream, gate.clone(), keys.clone())),
                 Err(error) => {
                     // Most likely out of file descriptors, which only time mends.
                     tracing::warn!("cannot accept a connection: {error}");
@@ -86,11 +88,11 @@ pub async fn serve(listener: TcpListener, engine: Engine, runner: QueryRunner) {
     }
 }
 
-async fn attend(stream: TcpStream, engine: Engine, runner: QueryRunner, keys: CancelKeys) {
+async fn attend(stream: TcpStream, gate: Gate, keys: CancelKeys) {
     let Ok(socket) = Socket::new(stream) else { return };
     let mut client = Client { socket, is_served: false };
     let socket = &mut client.socket;
-    let end = match startup::admit(socket, engine, runner, &keys).await {
+    let end = match startup::admit(socket, &gate, &keys).await {
         Ok((session, _registration)) => {
             let mut connection = Connection { socket, session };
             let end = connection.run().await;
@@ -107,6 +109,10 @@ async fn attend(stream: TcpStream, engine: Engine, runner: QueryRunner, keys: Ca
     }
 }
 
+fn terminated() -> Error {
+    Error::new(SqlState::AdminShutdown, "terminating connection due to administrator command")
+}
+
 fn report_leftovers(dropped: Result<(), Error>) {
     if let Err(error) = dropped {
         tracing::warn!("cannot drop temporary tables: {error}");
@@ -121,15 +127,7 @@ struct Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        let message = "terminating connection due to administrator command";
-        // Some of what is queued may have been written, so no message could follow it.
-        if !self.is_served
-            && !self.socket.has_output()
-            && self
-                .socket
-                .send_report(Severity::Fatal, &Error::new(SqlState::AdminShutdown, message))
-                .is_ok()
-        {
+        if !self.is_served && self.socket.send_report(Severity::Fatal, &terminated()).is_ok() {
             self.socket.flush_without_waiting();
         }
     }

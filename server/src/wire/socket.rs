@@ -5,17 +5,23 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, BytesMut};
 use frazil_types::{Error, SqlState};
+use futures::FutureExt;
 use pgwire::messages::Message;
-use tokio::io::{AsyncWriteExt, Interest};
+use pgwire::messages::response::SslResponse;
+use rustls::ServerConfig;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio_rustls::TlsAcceptor;
 
 use super::Failure;
+use super::stream::Shared;
 
 const READ_BYTES: usize = 8 << 10;
 /// A long reply is written whenever this much of it is ready.
@@ -23,11 +29,19 @@ const WRITE_BYTES: usize = 64 << 10;
 /// A buffer that one large message grew beyond this is given back.
 const KEPT_BYTES: usize = 4 * WRITE_BYTES;
 const LINGER: Duration = Duration::from_secs(1);
+const KEEPALIVE: Duration = Duration::from_secs(300);
 const HANG_UP_CHECK: Duration = Duration::from_secs(1);
 
+trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
+
 pub struct Socket {
-    reader: Arc<OwnedReadHalf>,
-    writer: OwnedWriteHalf,
+    tcp: Shared,
+    /// The same, or TLS over it.
+    stream: Box<dyn Stream>,
+    pub peer: IpAddr,
+    pub is_encrypted: bool,
     input: BytesMut,
     output: BytesMut,
 }
@@ -35,14 +49,29 @@ pub struct Socket {
 impl Socket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        let (reader, writer) = stream.into_split();
-        Ok(Self { reader: reader.into(), writer, input: BytesMut::new(), output: BytesMut::new() })
+        // A client whose machine has gone would otherwise keep its session for ever.
+        SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+        let (peer, tcp) = (stream.peer_addr()?.ip(), Shared(stream.into()));
+        let (input, output) = Default::default();
+        Ok(Self { stream: Box::new(tcp.clone()), tcp, peer, is_encrypted: false, input, output })
+    }
+
+    pub async fn encrypt(&mut self, config: Arc<ServerConfig>) -> Result<(), Failure> {
+        // Such bytes could be anyone's, and would pass for encrypted ones.
+        if self.has_input() || self.is_encrypted {
+            return Err(Failure::malformed("received unencrypted data after SSL request"));
+        }
+        self.send(SslResponse::Accept)?;
+        self.flush().await?;
+        self.stream = Box::new(TlsAcceptor::from(config).accept(self.tcp.clone()).await?);
+        self.is_encrypted = true;
+        Ok(())
     }
 
     /// Calls `act` again and again once the client has hung up. It reads nothing, so it can run
     /// beside the socket's other uses.
     pub fn on_hang_up<F: Fn()>(&self, act: F) -> impl Future<Output = Infallible> + use<F> {
-        let reader = self.reader.clone();
+        let reader = self.tcp.0.clone();
         async move {
             loop {
                 let state = reader.ready(Interest::READABLE).await;
@@ -89,20 +118,9 @@ impl Socket {
     async fn fill(&mut self, bytes: usize) -> io::Result<()> {
         while self.input.len() < bytes {
             self.flush().await?;
-            self.reader.readable().await?;
             self.input.reserve(READ_BYTES);
-            // A read that leaves room has taken all there is, so no other need find that out.
-            let stream: &TcpStream = (*self.reader).as_ref();
-            let read = stream.try_io(Interest::READABLE, || {
-                match stream.try_read_buf(&mut self.input)? {
-                    1..READ_BYTES => Err(io::ErrorKind::WouldBlock.into()),
-                    read => Ok(read),
-                }
-            });
-            match read {
-                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-                _ => {}
+            if self.stream.read_buf(&mut self.input).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
         Ok(())
@@ -124,13 +142,9 @@ impl Socket {
         Ok(())
     }
 
-    pub fn has_output(&self) -> bool {
-        !self.output.is_empty()
-    }
-
     /// Writes as much as the system takes at once. It is for the last words of a connection.
     pub fn flush_without_waiting(&mut self) {
-        let _ = self.writer.try_write(&self.output);
+        drop(self.flush().now_or_never());
     }
 
     pub fn is_full(&self) -> bool {
@@ -138,9 +152,13 @@ impl Socket {
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
-        self.writer.write_all(&self.output).await?;
-        self.output.clear();
-        if self.output.capacity() > KEPT_BYTES {
+        if self.output.is_empty() {
+            return Ok(());
+        }
+        let is_large = self.output.len() > KEPT_BYTES;
+        self.stream.write_all_buf(&mut self.output).await?;
+        self.stream.flush().await?;
+        if is_large {
             self.output = BytesMut::new();
         }
         Ok(())
@@ -151,7 +169,7 @@ impl Socket {
     pub async fn close(&mut self) {
         let goodbye = async {
             self.flush().await?;
-            self.writer.shutdown().await?;
+            self.stream.shutdown().await?;
             while self.fill(1).await.is_ok() {
                 self.input.clear();
             }

@@ -1,10 +1,9 @@
-//! From a new connection to a session: encryption is declined, the protocol version agreed, the
-//! user and the database checked, and the client's settings applied.
+//! From a new connection to a session: encryption and the protocol version are agreed, the
+//! user's password is proved, and the client's settings applied.
 
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use frazil_planner::catalog::DEFAULT_DATABASE;
 use frazil_types::{Error, Result, SqlState, check_text};
 use pgwire::messages::response::{GssEncResponse, SslResponse};
 use pgwire::messages::startup::{
@@ -15,11 +14,9 @@ use super::Failure;
 use super::cancel::{CancelKey, CancelKeys, Registration};
 use super::request::MAX_SMALL_BYTES;
 use super::socket::Socket;
-use crate::engine::Engine;
-use crate::query::QueryRunner;
+use crate::access::{Exchange, Gate, MECHANISM, Secret, refuse_password};
 use crate::session::Session;
 
-const USER: &str = "root";
 const MAJOR_VERSION: i32 = 3;
 /// Version 3.2 differs from 3.0 only in its longer cancel keys.
 const NEWEST_MINOR_VERSION: i32 = 2;
@@ -36,12 +33,23 @@ struct Startup {
 
 pub async fn admit(
     socket: &mut Socket,
-    engine: Engine,
-    runner: QueryRunner,
+    gate: &Gate,
     keys: &CancelKeys,
 ) -> Result<(Session, Registration), Failure> {
-    let startup = tokio::time::timeout(STARTUP_LIMIT, read_startup(socket, keys)).await;
-    let startup = startup.map_err(|_| Failure::Closed)??;
+    let admission = tokio::time::timeout(STARTUP_LIMIT, start_session(socket, gate, keys));
+    admission.await.map_err(|_| Failure::Closed)?
+}
+
+async fn start_session(
+    socket: &mut Socket,
+    gate: &Gate,
+    keys: &CancelKeys,
+) -> Result<(Session, Registration), Failure> {
+    let startup = read_startup(socket, gate, keys).await?;
+    if gate.tls.is_some() && !socket.is_encrypted && !socket.peer.to_canonical().is_loopback() {
+        let error = Error::new(SqlState::InvalidAuthorization, "this server requires TLS");
+        return Err(error.with_hint("Connect with sslmode=verify-full.").into());
+    }
 
     let minor_version = startup.minor_version.min(NEWEST_MINOR_VERSION);
     let names = startup.parameters.iter().map(|(name, _)| name);
@@ -56,12 +64,17 @@ pub async fn admit(
         let message = "no PostgreSQL user name specified in startup packet";
         Error::new(SqlState::InvalidAuthorization, message)
     })?;
+    if let Some(secret) = gate.challenge(user, socket.peer)
+        && !prove(socket, secret).await?
+    {
+        return Err(refuse_password(user, socket.peer).into());
+    }
     socket.send(Authentication::Ok)?;
-    check_user(user)?;
-    let database = startup.get("database").unwrap_or(user);
-    let mut session = Session::new(engine, runner, user, database).map_err(|error| {
-        error.with_hint(format!("A new server has the database \"{DEFAULT_DATABASE}\"."))
-    })?;
+    let mut session =
+        gate.open_session(gate.admit(user)?, startup.get("database").unwrap_or(user))?;
+    if socket.is_encrypted {
+        session.note_encrypted();
+    }
     startup.configure(&mut session)?;
 
     let secret_bytes = if minor_version == NEWEST_MINOR_VERSION { 32 } else { 4 };
@@ -73,11 +86,18 @@ pub async fn admit(
 }
 
 /// Reads packets until the startup message. A cancel request is served, and ends the connection.
-async fn read_startup(socket: &mut Socket, keys: &CancelKeys) -> Result<Startup, Failure> {
+async fn read_startup(
+    socket: &mut Socket,
+    gate: &Gate,
+    keys: &CancelKeys,
+) -> Result<Startup, Failure> {
     loop {
         let mut body = socket.read_body(0, MAX_SMALL_BYTES).await?;
         match read_i32(&mut body)? {
-            SslRequest::BODY_MAGIC_NUMBER => socket.send(SslResponse::Refuse)?,
+            SslRequest::BODY_MAGIC_NUMBER => match &gate.tls {
+                Some(config) => socket.encrypt(config.clone()).await?,
+                None => socket.send(SslResponse::Refuse)?,
+            },
             GssEncRequest::BODY_MAGIC_NUMBER => socket.send(GssEncResponse::Refuse)?,
             CANCEL_REQUEST => {
                 keys.cancel(&CancelKey { id: read_i32(&mut body)?, secret: body.freeze() });
@@ -92,14 +112,33 @@ fn read_i32(body: &mut BytesMut) -> Result<i32, Failure> {
     body.try_get_i32().map_err(|_| Failure::malformed("invalid length of startup packet"))
 }
 
-fn check_user(user: &str) -> Result<()> {
-    if user != USER {
-        let message = format!("role \"{user}\" does not exist");
-        let hint = format!("Connect as \"{USER}\".");
-        return Err(Error::new(SqlState::InvalidAuthorization, message).with_hint(hint));
-    }
+/// Tells whether the client knows the password.
+async fn prove(socket: &mut Socket, secret: Secret) -> Result<bool, Failure> {
+    socket.send(Authentication::SASL(vec![MECHANISM.to_owned()]))?;
+    let message = read_response(socket).await?;
+    // The mechanism's name ends with a zero byte, and a length follows.
+    let first = message
+        .strip_prefix(MECHANISM.as_bytes())
+        .and_then(|rest| rest.strip_prefix(&[0])?.get(4..));
+    let first =
+        first.ok_or_else(|| Failure::malformed("client selected an invalid SASL mechanism"))?;
+    let (exchange, reply) = Exchange::begin(secret, check_text(first)?)?;
+    socket.send(Authentication::SASLContinue(reply.into()))?;
+    let Some(reply) = exchange.finish(check_text(&read_response(socket).await?)?)? else {
+        return Ok(false);
+    };
+    socket.send(Authentication::SASLFinal(reply.into())).map(|()| true)
+}
 
-    Ok(())
+async fn read_response(socket: &mut Socket) -> Result<BytesMut, Failure> {
+    match socket.peek_tag().await? {
+        b'p' => socket.read_body(1, MAX_SMALL_BYTES).await,
+        // libpq goes away to ask its user for the password.
+        b'X' => Err(Failure::Closed),
+        other => {
+            Err(Failure::malformed(format!("expected SASL response, got message type {other}")))
+        }
+    }
 }
 
 impl Startup {

@@ -7,6 +7,7 @@ mod extractors;
 mod in_postgres;
 mod names;
 mod namespaces;
+mod permit;
 mod pointers;
 mod server;
 mod warehouse;
@@ -24,6 +25,7 @@ use tokio::sync::RwLock;
 
 use self::commit::Author;
 use self::names::{Change, Names};
+pub use self::permit::Permit;
 pub use self::pointers::PointerStore;
 use self::pointers::Pointers;
 pub use self::server::rest_router;

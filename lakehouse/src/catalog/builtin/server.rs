@@ -22,6 +22,7 @@ use serde_json::value::RawValue;
 use super::BuiltinCatalog;
 use super::commit::Author;
 use super::extractors::{Body, Namespace, Parameters, Table, parse_namespace};
+use super::permit::Client;
 use crate::catalog::metadata::Version;
 use crate::catalog::{CatalogError, CatalogResult, Commit, Failure, invalid};
 use crate::store::Properties;
@@ -48,6 +49,7 @@ const ENDPOINTS: [&str; 16] = [
     "POST /v1/{prefix}/transactions/commit",
 ];
 
+/// Each request must carry an `Arc<dyn Permit>` among its extensions.
 pub fn rest_router(catalog: Arc<BuiltinCatalog>) -> Router {
     let namespace = get(load_namespace).head(namespace_exists).delete(drop_namespace);
     let table = get(load_table).head(table_exists).post(commit_table).delete(drop_table);
@@ -90,8 +92,10 @@ async fn list_namespaces(State(catalog): Shared, query: Parameters) -> Reply {
 
 async fn create_namespace(
     State(catalog): Shared,
+    client: Client,
     Body(new): Body<CreateNamespaceRequest>,
 ) -> Reply {
+    client.changes(&new.namespace)?;
     catalog.add_namespace(new.namespace.clone(), new.properties.clone()).await?;
     reply(json!({ "namespace": new.namespace, "properties": new.properties }))
 }
@@ -104,15 +108,22 @@ async fn namespace_exists(State(catalog): Shared, Namespace(name): Namespace) ->
     catalog.namespace_properties(&name).await.map(no_content)
 }
 
-async fn drop_namespace(State(catalog): Shared, Namespace(name): Namespace) -> Reply {
+async fn drop_namespace(
+    State(catalog): Shared,
+    client: Client,
+    Namespace(name): Namespace,
+) -> Reply {
+    client.changes(&name)?;
     catalog.drop_namespace(name).await.map(no_content)
 }
 
 async fn update_namespace(
     State(catalog): Shared,
     Namespace(name): Namespace,
+    client: Client,
     Body(request): Body<UpdateNamespacePropertiesRequest>,
 ) -> Reply {
+    client.changes(&name)?;
     let removals = request.removals.unwrap_or_default();
     if let Some(key) = removals.iter().find(|key| request.updates.contains_key(*key)) {
         let message = format!("property \"{key}\" is both updated and removed");
@@ -125,18 +136,23 @@ async fn update_namespace(
 async fn list_tables(
     State(catalog): Shared,
     Namespace(name): Namespace,
+    client: Client,
     query: Parameters,
 ) -> Reply {
-    let (page, next) = query.page(catalog.list_tables(&name).await?, |table| &table.name);
+    let mut tables = catalog.list_tables(&name).await?;
+    tables.retain(|table| client.reads(table).is_ok());
+    let (page, next) = query.page(tables, |table| &table.name);
     reply(json!({ "identifiers": page, "next-page-token": next }))
 }
 
 async fn create_table(
     State(catalog): Shared,
     Namespace(namespace): Namespace,
+    client: Client,
     Body(request): Body<CreateTableRequest>,
 ) -> Reply {
     let name = TableIdent::new(namespace, request.name.clone());
+    client.writes(&name)?;
     let staged = request.stage_create == Some(true);
     let first = catalog.draft_table(&name, request).await?;
     let version = first.version.clone();
@@ -149,28 +165,34 @@ async fn create_table(
 async fn register_table(
     State(catalog): Shared,
     Namespace(namespace): Namespace,
+    client: Client,
     Body(request): Body<RegisterTableRequest>,
 ) -> Reply {
     let (name, overwrites) =
         (TableIdent::new(namespace, request.name), request.overwrite == Some(true));
+    client.writes(&name)?;
     let version = catalog.register_table(name, request.metadata_location, overwrites).await?;
     table_reply(Some(&version.pointer), &version)
 }
 
-async fn load_table(State(catalog): Shared, Table(name): Table) -> Reply {
+async fn load_table(State(catalog): Shared, client: Client, Table(name): Table) -> Reply {
+    client.reads(&name)?;
     let version = catalog.current_version(&name).await?;
     table_reply(Some(&version.pointer), &version)
 }
 
-async fn table_exists(State(catalog): Shared, Table(name): Table) -> Reply {
+async fn table_exists(State(catalog): Shared, client: Client, Table(name): Table) -> Reply {
+    client.reads(&name)?;
     catalog.pointer(&name).await.map(no_content)
 }
 
 async fn commit_table(
     State(catalog): Shared,
     Table(name): Table,
+    client: Client,
     Body(request): Body<CommitTableRequest>,
 ) -> Reply {
+    client.writes(&name)?;
     let commit = Commit { requirements: request.requirements, updates: request.updates };
     let versions = catalog.commit_tables(&[(name, commit)], Author::Client).await?;
     let version = versions.first().ok_or_else(|| invalid("nothing was committed"))?;
@@ -183,10 +205,15 @@ struct Transaction {
     table_changes: Vec<CommitTableRequest>,
 }
 
-async fn commit_transaction(State(catalog): Shared, Body(transaction): Body<Transaction>) -> Reply {
+async fn commit_transaction(
+    State(catalog): Shared,
+    client: Client,
+    Body(transaction): Body<Transaction>,
+) -> Reply {
     let commit = |CommitTableRequest { identifier, requirements, updates }| {
         let name =
             identifier.ok_or_else(|| invalid("a change in a transaction must name its table"))?;
+        client.writes(&name)?;
         Ok((name, Commit { requirements, updates }))
     };
     let commits =
@@ -194,13 +221,24 @@ async fn commit_transaction(State(catalog): Shared, Body(transaction): Body<Tran
     catalog.commit_tables(&commits, Author::Client).await.map(no_content)
 }
 
-async fn drop_table(State(catalog): Shared, Table(name): Table, query: Parameters) -> Reply {
+async fn drop_table(
+    State(catalog): Shared,
+    client: Client,
+    Table(name): Table,
+    query: Parameters,
+) -> Reply {
+    client.writes(&name)?;
     // Python clients write "True".
     let purge = query.purge_requested.is_some_and(|value| value.eq_ignore_ascii_case("true"));
     catalog.remove_table(name, purge).await.map(no_content)
 }
 
-async fn rename_table(State(catalog): Shared, Body(names): Body<RenameTableRequest>) -> Reply {
+async fn rename_table(
+    State(catalog): Shared,
+    client: Client,
+    Body(names): Body<RenameTableRequest>,
+) -> Reply {
+    client.writes(&names.source).and(client.writes(&names.destination))?;
     catalog.rename_table(names.source, names.destination).await.map(no_content)
 }
 

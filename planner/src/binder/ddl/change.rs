@@ -7,9 +7,9 @@ use frazil_types::{Error, Notice, Result, SqlState};
 use super::options::{invalid, retention_period, set_rate_limit};
 use super::{sequence, text};
 use crate::binder::Binder;
-use crate::catalog::{Object, ObjectId, ObjectKind, name_taken};
+use crate::catalog::{Object, ObjectId, ObjectKind, Privilege, name_taken};
 use crate::definition::Edit;
-use crate::parser::ddl::syntax::{Alter, Change, Role, Target};
+use crate::parser::ddl::syntax::{Alter, Change, Target};
 
 impl<'a> Binder<'a> {
     pub(super) fn alter(&mut self, alter: &'a Alter) -> Result<Vec<Edit>> {
@@ -46,6 +46,7 @@ impl<'a> Binder<'a> {
             }
             Change::SetSchema(name) => {
                 let schema = super::changeable(self.schema(&name.value)?)?;
+                self.rights().require(Privilege::Create, schema)?;
                 if schema.is_temporary() || object.is_temporary() {
                     let message = "cannot move objects into or out of temporary schemas";
                     return Err(Error::new(SqlState::FeatureNotSupported, message));
@@ -64,7 +65,15 @@ impl<'a> Binder<'a> {
                     Target { kind: alter.target.kind, name: name.clone(), parameters: None };
                 return self.swap(object, self.named_object(&other, false)?);
             }
-            Change::Owner(role) => return self.check_role(role).map(|()| Vec::new()),
+            Change::Owner(role) => {
+                let whole = self.context.catalog.whole_of(object);
+                let owner = self.new_owner(role)?;
+                if whole.id != object.id && owner != whole.access.owner {
+                    let message = format!("cannot change the owner of {object}, a part of {whole}");
+                    return Err(Error::new(SqlState::FeatureNotSupported, message));
+                }
+                return Ok(self.give(whole, owner));
+            }
             Change::Restart(first) => return Ok(vec![sequence::restart(object, *first)?]),
             Change::Table(changes) => {
                 return reshaped(object.id, self.alter_table(object, changes)?);
@@ -90,11 +99,11 @@ impl<'a> Binder<'a> {
             Change::Resync => return self.resync(object),
             Change::Options(options) => {
                 self.change_options(&mut changed, options)?;
-                return Ok(self.with_copies(changed));
+                return self.with_copies(changed);
             }
             Change::Secret { options, value } => {
                 self.define_secret(&mut changed, options, value)?;
-                return Ok(self.with_copies(changed));
+                return self.with_copies(changed);
             }
         }
         Ok(vec![replace(changed)])
@@ -176,17 +185,6 @@ impl<'a> Binder<'a> {
             }
         }
         Ok(())
-    }
-
-    /// The session's user is the only role that there is.
-    pub(super) fn check_role(&self, role: &Role) -> Result<()> {
-        match role {
-            Some(role) if role.value != self.context.user => {
-                let message = format!("role \"{}\" does not exist", role.value);
-                Err(Error::new(SqlState::UndefinedObject, message))
-            }
-            _ => Ok(()),
-        }
     }
 }
 

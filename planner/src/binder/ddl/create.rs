@@ -12,7 +12,9 @@ use crate::binder::names::{Name, duplicate_column};
 use crate::binder::rows::Rows;
 
 use crate::binder::{Binder, refuse};
-use crate::catalog::{Catalog, Object, ObjectKind, Table, name_taken, names_database};
+use crate::catalog::{
+    Catalog, Object, ObjectKind, Privilege, Table, denied, name_taken, names_database,
+};
 use crate::definition::{Edit, Errand};
 use crate::parser::ddl::syntax::{Create, Definition, Kind};
 use crate::parser::{Locate, syntax_error};
@@ -24,9 +26,16 @@ impl<'a> Binder<'a> {
     pub(super) fn create(&mut self, create: &'a Create, text: &str) -> Result<Vec<Edit>> {
         let (name, catalog) = (Name::new(&create.name)?, self.context.catalog);
         let (mut prelude, mut before, mut after) = (Vec::new(), Vec::new(), Vec::new());
+        let owner = match &create.body {
+            Definition::Database(owner) | Definition::Schema(owner) => self.new_owner(owner)?,
+            _ => self.context.role,
+        };
         let mut object = match create.kind {
+            Kind::Database if !self.rights().has_attribute(|role| role.creates_databases) => {
+                return Err(denied("permission denied to create database"));
+            }
             Kind::Database => {
-                let [database, schema] = catalog.new_database(name.unqualified()?);
+                let [database, schema] = catalog.new_database(name.unqualified()?, owner);
                 after.push(Edit::Create(Arc::new(schema)));
                 database
             }
@@ -38,6 +47,13 @@ impl<'a> Binder<'a> {
                 ObjectKind::Table(Table::default()),
             ),
         };
+        if create.kind != Kind::Database {
+            object.access = self.first_access(&object, create.kind, owner);
+        }
+        if let Some(old) = catalog.namesake(&object).filter(|_| create.or_replace) {
+            self.rights().require_owner(old)?;
+            object.access.clone_from(&old.access);
+        }
         object.definition = text.to_owned();
         object.controls = self.context.settings.controls;
         if create.if_not_exists
@@ -49,8 +65,7 @@ impl<'a> Binder<'a> {
 
         self.defining = Some(create.kind.noun());
         match &create.body {
-            Definition::Database => {}
-            Definition::Schema(owner) => self.check_role(owner)?,
+            Definition::Database(_) | Definition::Schema(_) => {}
             Definition::Table(table) => {
                 (before, object, after) = self.define_table(object, table)?
             }
@@ -89,6 +104,9 @@ impl<'a> Binder<'a> {
                 Edit::Create(Arc::new(super::text::renamed(object)?))
             }
             Some(old) if create.or_replace => {
+                // A function's namesake is known only once its parameters are.
+                self.rights().require_owner(old)?;
+                object.access.clone_from(&old.access);
                 replacement(catalog, super::of_kind(old, create.kind)?, object)?
             }
             Some(_) => {
@@ -108,6 +126,7 @@ impl<'a> Binder<'a> {
             )
             .with_detail("The prefix \"pg_\" is reserved for system schemas."));
         }
+        self.rights().require(Privilege::Create, self.database()?)?;
         Ok(Object::new(self.context.catalog.fresh_id(), self.database()?, name, ObjectKind::Schema))
     }
 
@@ -127,8 +146,9 @@ impl<'a> Binder<'a> {
         };
         super::changeable(schema).map_err(|_| {
             let message = format!("permission denied to create \"{}.{}\"", schema.name, name.name);
-            Error::new(SqlState::InsufficientPrivilege, message).near(name.span)
-        })
+            denied(message).near(name.span)
+        })?;
+        self.rights().require(Privilege::Create, schema).near(name.span).map(|()| schema)
     }
 
     /// The query of a new relation, with its first columns renamed.

@@ -10,7 +10,7 @@ use crate::binder::Binder;
 use crate::catalog::credentials::{
     CONNECTION_OPTION, REDACTED, SECRET, SECRET_FILE, connection_reference, substitute,
 };
-use crate::catalog::{Connection, Object, ObjectKind, Options, Secret};
+use crate::catalog::{Connection, Object, ObjectKind, Options, Privilege, Secret};
 use crate::definition::{Edit, Errand};
 
 const SYSTEMS: [&str; 3] = ["kafka", "iceberg", "schema_registry"];
@@ -77,7 +77,8 @@ impl<'a> Binder<'a> {
         let (options, format) = (options.clone(), format.map(|format| format.options.clone()));
         object.controls = controls;
         self.refer(object, &options, &connector)?;
-        format.map_or(Ok(()), |options| self.refer(object, &options, "schema_registry"))
+        format.map_or(Ok(()), |options| self.refer(object, &options, "schema_registry"))?;
+        self.rights().limit_reach(object)
     }
 
     /// `system` is the type that a connection among these options must have.
@@ -87,6 +88,7 @@ impl<'a> Binder<'a> {
                 object.uses.push(used.id);
             }
             object.references.insert(reference, used.clone());
+            self.require_visible(used).and(self.rights().require(Privilege::Usage, used))
         };
         for (option, value) in options {
             if option == CONNECTION_OPTION {
@@ -97,12 +99,12 @@ impl<'a> Binder<'a> {
                 {
                     return Err(invalid(format!("{used} is not of type \"{system}\"")));
                 }
-                keep(connection_reference(value), used);
+                keep(connection_reference(value), used)?;
             }
             substitute(value, |reference| {
                 let secret = reference.strip_prefix(SECRET).or(reference.strip_prefix(SECRET_FILE));
                 match (self.referent(secret.unwrap_or(reference), "secret"), secret) {
-                    (Some(used), _) => keep(reference.to_owned(), used),
+                    (Some(used), _) => keep(reference.to_owned(), used)?,
                     (None, Some(name)) => return Err(missing("secret", name)),
                     // The server may know it as an environment variable.
                     (None, None) => {}
@@ -150,11 +152,12 @@ impl<'a> Binder<'a> {
         object.uses.retain(|id| {
             !unused.contains(id) || object.references.values().any(|used| used.id == *id)
         });
+        self.rights().limit_reach(object)?;
         text::set_options(object, changes)
     }
 
     /// Stores a new version of an object, and of each that carries a copy of it.
-    pub(super) fn with_copies(&mut self, changed: Object) -> Vec<Edit> {
+    pub(super) fn with_copies(&mut self, changed: Object) -> Result<Vec<Edit>> {
         let mut versions = vec![Arc::new(changed)];
         // A connection may carry a secret, so connections come first.
         let (connections, others): (Vec<_>, Vec<_>) = self
@@ -171,11 +174,16 @@ impl<'a> Binder<'a> {
                         copy.clone_from(version);
                     }
                 }
+                // The new value must not lead it where its owner could not have.
+                let catalog = self.context.catalog;
+                if !self.rights().is_superuser() {
+                    catalog.rights(catalog.owner_of(&user)).limit_reach(&mut user)?;
+                }
                 versions.push(Arc::new(user));
             }
         }
         self.errands.extend(versions.iter().cloned().map(Errand::CheckOptions));
-        versions.into_iter().map(Edit::Replace).collect()
+        Ok(versions.into_iter().map(Edit::Replace).collect())
     }
 }
 

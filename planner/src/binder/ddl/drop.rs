@@ -29,31 +29,35 @@ impl Binder<'_> {
             ));
         }
 
-        let catalog = self.context.catalog;
-        let (doomed, edges) = closure(catalog, &targets);
-        if drop.kind != Kind::Database {
-            if !edges.is_empty() && !drop.cascade {
-                return Err(still_needed(Some(targets[0]).filter(|_| targets.len() == 1), &edges));
-            }
-            // Postgres would drop the column's default, and keep the table.
-            let is_in_default = |used: &Object| {
-                matches!(used.kind, ObjectKind::Sequence(_) | ObjectKind::Function(_))
-            };
-            if let Some((table, used)) =
-                edges.iter().find(|(user, used)| user.as_table().is_some() && is_in_default(used))
-            {
-                return Err(Error::unsupported(format_args!("dropping {used} from under {table}")));
-            }
-            self.notices.extend(
-                edges.iter().map(|(object, _)| Notice(format!("drop cascades to {object}"))),
-            );
+        let is_quiet = drop.kind == Kind::Database;
+        let mut edits = match is_quiet {
+            true => self.in_drop_order(closure(self.context.catalog, &targets).0),
+            false => self.drop_all(&targets, drop.cascade)?,
+        };
+        edits.extend(self.drop_keys(keys)?);
+        Ok(edits)
+    }
+
+    pub(super) fn drop_all(&mut self, targets: &[&Object], cascade: bool) -> Result<Vec<Edit>> {
+        let (doomed, edges) = closure(self.context.catalog, targets);
+        if !edges.is_empty() && !cascade {
+            return Err(still_needed(Some(targets[0]).filter(|_| targets.len() == 1), &edges));
         }
-        Ok(catalog
-            .in_drop_order(doomed)
-            .into_iter()
-            .map(Edit::Drop)
-            .chain(self.drop_keys(keys)?)
-            .collect())
+        // Postgres would drop the column's default, and keep the table.
+        let is_in_default =
+            |used: &Object| matches!(used.kind, ObjectKind::Sequence(_) | ObjectKind::Function(_));
+        if let Some((table, used)) =
+            edges.iter().find(|(user, used)| user.as_table().is_some() && is_in_default(used))
+        {
+            return Err(Error::unsupported(format_args!("dropping {used} from under {table}")));
+        }
+        self.notices
+            .extend(edges.iter().map(|(object, _)| Notice(format!("drop cascades to {object}"))));
+        Ok(self.in_drop_order(doomed))
+    }
+
+    fn in_drop_order(&self, doomed: Vec<ObjectId>) -> Vec<Edit> {
+        self.context.catalog.in_drop_order(doomed).into_iter().map(Edit::Drop).collect()
     }
 }
 

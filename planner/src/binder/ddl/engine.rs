@@ -137,7 +137,7 @@ impl<'a> Binder<'a> {
                 let (mut table, mut sink) = (Object::clone(table), Object::clone(sink));
                 self.change_options(&mut sink, options)?;
                 text::set_options(&mut table, options)?;
-                return Ok([vec![Edit::Replace(Arc::new(table))], self.with_copies(sink)].concat());
+                return Ok([vec![Edit::Replace(Arc::new(table))], self.with_copies(sink)?].concat());
             }
             _ => {}
         }

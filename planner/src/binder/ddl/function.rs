@@ -21,7 +21,7 @@ use crate::binder::rows::{Output, Rows};
 use crate::binder::scope::{Named, Range};
 use crate::binder::subquery::Step;
 use crate::binder::{BindContext, Binder};
-use crate::catalog::{Object, ObjectKind, SqlFunction};
+use crate::catalog::{Object, ObjectKind, Privilege, SqlFunction};
 use crate::parser::ddl::syntax::{FunctionDefinition, Parameter};
 use crate::relation::{ColumnId, JoinKind, Relation, Scalar};
 
@@ -236,6 +236,8 @@ impl<'a> Binder<'a> {
             let default = self.share(default.into())?;
             args.push(self.settle(default)?);
         }
+        self.require_visible(found[chosen].0)?;
+        self.rights().require(Privilege::Execute, found[chosen].0)?;
         self.uses.objects.insert(found[chosen].0.id);
         Ok((found[chosen], args))
     }
@@ -256,7 +258,8 @@ impl<'a> Binder<'a> {
         let parameters: Vec<_> = function.parameters.iter().map(named).collect();
         let ids: Vec<_> = parameters.iter().map(|parameter| parameter.field.id).collect();
 
-        let context = BindContext { parameters: Some(&declared), ..self.context };
+        let context =
+            BindContext { parameters: Some(&declared), role: self.context.invoker, ..self.context };
         let (mut relation, values) =
             self.stored_query(&function.body, context, &[], |inner, query| {
                 inner.level.scope = Range::new(&object.name, parameters).into();

@@ -24,6 +24,7 @@ impl<'a> Binder<'a> {
     ) -> Result<Vec<Edit>> {
         let catalog = self.context.catalog;
         let relation = super::changeable(self.object(&Name::new(&definition.relation)?)?)?;
+        self.rights().require_owner(relation)?;
         check_indexable(relation)?;
         if let Some(Ident { value: name, .. }) = &definition.name
             && (catalog.key_in(relation.parent, name).is_some()

@@ -70,7 +70,8 @@ impl<'a> Binder<'a> {
             return Ok(None);
         }
         let mut schemas = catalog.searched(self.context.namespace, name.schema);
-        Ok(schemas.find_map(|schema| catalog.key_in(schema.id, name.name)))
+        let found = schemas.find_map(|schema| catalog.key_in(schema.id, name.name));
+        found.map_or(Ok(()), |(table, _)| self.rights().require_owner(table)).map(|()| found)
     }
 
     /// One edit for each table that loses any of these keys.

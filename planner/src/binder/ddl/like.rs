@@ -8,13 +8,14 @@ use super::sequence;
 use super::table::TableDraft;
 use crate::binder::Binder;
 use crate::binder::names::Name;
-use crate::catalog::{Check, Formula, KeyKind, Object, ObjectKind, Table, UniqueKey};
+use crate::catalog::{Check, Formula, KeyKind, Object, ObjectKind, Privilege, Table, UniqueKey};
 use crate::parser::ddl::syntax::{Like, Uniqueness};
 
 impl Binder<'_> {
     /// `draft` has no columns yet.
     pub(super) fn copy_columns(&mut self, draft: &mut TableDraft, like: &Like) -> Result<()> {
         let model = self.object(&Name::new(&like.relation)?)?;
+        self.rights().require(Privilege::Select, model)?;
         if model.columns.is_empty() || model.as_index().is_some() {
             let message = format!("relation \"{}\" is invalid in LIKE clause", model.name);
             return Err(Error::new(SqlState::WrongObjectType, message));

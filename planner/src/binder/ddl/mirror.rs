@@ -16,7 +16,8 @@ use super::table::TableDraft;
 use crate::binder::names::Name;
 use crate::binder::{Binder, refuse};
 use crate::catalog::{
-    Connector, KeyKind, Mirror, Object, ObjectKind, Options, Table, UniqueKey, names_database,
+    Connector, KeyKind, Mirror, Object, ObjectKind, Options, Privilege, Table, UniqueKey,
+    names_database,
 };
 use crate::definition::{Edit, Errand};
 use crate::parser::ddl::syntax::{Elements, SourceDefinition};
@@ -129,6 +130,7 @@ impl<'a> Binder<'a> {
 
     fn shared_capture(&self, name: &ObjectName, table: &mut Object) -> Result<Arc<Object>> {
         let source = self.object(&Name::new(name)?)?;
+        self.rights().require(Privilege::Select, source)?;
         if !source.is_shared_capture() {
             let message = format!("{source} is not a CDC source for a whole database");
             return Err(Error::new(SqlState::WrongObjectType, message)

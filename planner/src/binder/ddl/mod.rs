@@ -7,12 +7,14 @@ mod credentials;
 mod drop;
 mod engine;
 mod function;
+mod grant;
 mod index;
 mod keys;
 mod like;
 mod mirror;
 mod options;
 mod rebuild;
+mod role;
 mod sequence;
 mod sink_into;
 mod source;
@@ -31,9 +33,9 @@ pub(super) use self::streaming::writes_to_iceberg;
 pub(super) use self::view::Uses;
 use super::Binder;
 use super::names::Name;
-use crate::catalog::{Catalog, Object, ObjectKind};
+use crate::catalog::{Catalog, Object, ObjectKind, Privilege};
 use crate::definition::{Definition, Edit, Errand};
-use crate::parser::ddl::syntax::{CommentTarget, Ddl, Kind, Privileges, Target};
+use crate::parser::ddl::syntax::{CommentTarget, Ddl, Kind, Target};
 
 impl<'a> Binder<'a> {
     pub(super) fn ddl(&mut self, ddl: &'a Ddl, text: &str) -> Result<Definition> {
@@ -53,6 +55,9 @@ impl<'a> Binder<'a> {
                 // RocksDB compacts by itself, and the planner keeps no statistics.
                 for name in tables {
                     let object = self.object(&Name::new(name)?)?;
+                    let needed =
+                        if *tag == "LOCK TABLE" { Privilege::Select } else { Privilege::Maintain };
+                    self.rights().require(needed, object)?;
                     let object = self.context.catalog.engine_sink(object.id).unwrap_or(object);
                     if *tag == "VACUUM" && matches!(object.kind, ObjectKind::Sink(_)) {
                         self.errands
@@ -61,13 +66,9 @@ impl<'a> Binder<'a> {
                 }
                 ((*tag).into(), Vec::new())
             }
-            // The one role may do everything, whatever is granted to it or revoked.
-            Ddl::Privileges(Privileges { tag, targets, roles }) => {
-                targets.iter().try_for_each(|target| self.any_object(target, true).map(|_| ()))?;
-                roles.iter().try_for_each(|role| self.check_role(role))?;
-                ((*tag).into(), Vec::new())
-            }
+            Ddl::Access(change) => self.change_access(change)?,
         };
+        self.require_lake_tables(&edits)?;
         Ok(Definition { tag, edits, errands: std::mem::take(&mut self.errands) })
     }
 
@@ -78,6 +79,7 @@ impl<'a> Binder<'a> {
             }
             CommentTarget::Column { relation, column } => {
                 let mut changed = Object::clone(changeable(self.object(&Name::new(relation)?)?)?);
+                self.rights().require_owner(&changed)?;
                 table::position(&changed, column)?;
                 match text {
                     Some(text) => changed.column_comments.insert(column.value.clone(), text),
@@ -93,6 +95,10 @@ impl<'a> Binder<'a> {
         let (mut edits, mut seen) = (Vec::new(), Vec::new());
         for name in names {
             let table = of_kind(changeable(self.object(&Name::new(name)?)?)?, Kind::Table)?;
+            self.rights().require(Privilege::Truncate, table)?;
+            if restart_identity {
+                self.rights().require_owner(table)?;
+            }
             table.refuse_if_mirror()?;
             if seen.contains(&table.id) {
                 continue;
@@ -109,14 +115,14 @@ impl<'a> Binder<'a> {
         Ok(edits)
     }
 
-    /// The object that a statement names. With `any_relation`, `TABLE` stands for every kind of
+    /// The object that a statement changes, which must be the role's own. With `any_relation`, `TABLE` stands for every kind of
     /// relation, as it does in `ALTER TABLE ... RENAME`.
     fn named_object(&self, target: &Target, any_relation: bool) -> Result<&'a Arc<Object>> {
-        self.any_object(target, true).and_then(changeable)?;
+        self.rights().require_owner(self.any_object(target, true).and_then(changeable)?)?;
         self.any_object(target, any_relation)
     }
 
-    /// As [`Self::named_object`], but it may be built in.
+    /// As [`Self::named_object`], but it may be built in, or another's.
     pub(super) fn any_object(
         &self,
         target: &Target,
@@ -146,6 +152,7 @@ impl<'a> Binder<'a> {
                 self.find_object(&name).ok_or_else(|| missing(state))?
             }
         };
+        self.require_visible(object)?;
         if any_relation && target.kind == Kind::Table {
             Ok(object)
         } else {

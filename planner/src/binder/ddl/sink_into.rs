@@ -4,8 +4,10 @@ use frazil_types::Result;
 use sqlparser::ast::{Ident, ObjectName};
 
 use crate::binder::Binder;
+use crate::binder::names::Name;
 use crate::binder::rows::{Output, Rows};
 use crate::binder::write::{fit_positions, positions_of, refuse_generated};
+use crate::catalog::Privilege::{Delete, Insert, Update};
 use crate::catalog::SinkTarget;
 
 impl Binder<'_> {
@@ -16,7 +18,9 @@ impl Binder<'_> {
         names: &[Ident],
         rows: Rows,
     ) -> Result<(Rows, SinkTarget)> {
-        let table = self.writable(table)?;
+        let appends = self.object(&Name::new(table)?)?.is_append_only();
+        let needed = if appends { &[Insert][..] } else { &[Insert, Update, Delete] };
+        let table = self.writable(table, needed)?;
         table
             .as_table()
             .map_or(Ok(()), |table| table.refuse_unique_keys("that a sink writes to"))?;

@@ -6,7 +6,7 @@ use frazil_types::{Error, Notice, Result, SqlState};
 
 use crate::binder::Binder;
 use crate::binder::names::Name;
-use crate::catalog::{Object, ObjectKind, TEMPORARY_SCHEMA, is_temporary_schema};
+use crate::catalog::{Object, ObjectKind, Privilege, TEMPORARY_SCHEMA, is_temporary_schema};
 use crate::definition::Edit;
 
 impl Binder<'_> {
@@ -20,6 +20,7 @@ impl Binder<'_> {
 
     fn temporary_schema(&self, written: &str, edits: &mut Vec<Edit>) -> Result<Arc<Object>> {
         let (catalog, namespace) = (self.context.catalog, self.context.namespace);
+        self.rights().require(Privilege::Temporary, self.database()?)?;
         let name = namespace.schema_name(written);
         if namespace.temporary_schema() != Some(name) {
             return Err(invalid("cannot create relations in temporary schemas of other sessions"));

@@ -14,7 +14,7 @@ use crate::binder::scope::{Named, Range};
 use crate::binder::{BindContext, Binder, from};
 use crate::catalog::{
     LAKE_RELATION, MaterializedView, Namespace, Object, ObjectId, ObjectKind, PinnedName, Pins,
-    RW_CATALOG, Sink, View,
+    Privilege, RW_CATALOG, Sink, View,
 };
 use crate::parser::ddl::syntax::Written;
 use crate::relation::Relation;
@@ -64,6 +64,7 @@ impl<'a> Binder<'a> {
                 .ok_or_else(|| Error::corrupt("a view has outlived its input"))?,
             None => self.object(name)?,
         };
+        self.rights().require(Privilege::Select, object)?;
         object.refuse_if_shared_capture()?;
         self.reads_rw_catalog |= object.parent == RW_CATALOG;
         let (relation, mut range) = match &object.kind {
@@ -80,7 +81,12 @@ impl<'a> Binder<'a> {
             }
             _ => {
                 let fields = object.columns.iter().map(|column| self.ids.fresh(column.ty.clone()));
-                from::scan(object, fields.collect())
+                match (from::scan(object, fields.collect()), &object.kind) {
+                    ((rows, range), ObjectKind::System(table)) => {
+                        (self.permitted_rows(*table, rows, &range.columns[0].field), range)
+                    }
+                    (scanned, _) => scanned,
+                }
             }
         };
 
@@ -171,7 +177,11 @@ impl<'a> Binder<'a> {
             search_path: view.search_path.clone(),
         };
         let time_zone = TimeZone::parse(&view.time_zone)?;
+        let role = self.context.catalog.owner_of(object);
         let context = BindContext {
+            role,
+            // A materialized view or a sink runs for no one but its owner.
+            invoker: if object.stream_plan().is_some() { role } else { self.context.invoker },
             namespace: &namespace,
             time_zone: &time_zone,
             parameters: None,

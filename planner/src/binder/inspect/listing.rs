@@ -65,11 +65,13 @@ impl Binder<'_> {
         pattern: Option<&str>,
     ) -> Result<Action> {
         let relation = self.object(&Name::new(relation)?)?;
+        self.require_some_privilege(relation)?;
         self.listing(COLUMN_HEADINGS, column_rows(relation), pattern)
     }
 
     pub(super) fn describe(&mut self, relation: &ObjectName) -> Result<Action> {
         let (catalog, relation) = (self.context.catalog, self.object(&Name::new(relation)?)?);
+        self.require_some_privilege(relation)?;
         let fact = |name: &str, text: String, comment: &Option<String>| {
             [Some(name.to_owned()), Some(text), None, comment.clone()]
         };
@@ -97,6 +99,10 @@ impl Binder<'_> {
 
     pub(super) fn show_create(&mut self, target: &Target) -> Result<Action> {
         let object = self.any_object(target, false)?;
+        self.require_some_privilege(object)?;
+        if !self.rights().may_see_definition(object) {
+            self.rights().require_owner(object)?;
+        }
         if object.definition.is_empty() {
             return Err(Error::new(
                 SqlState::WrongObjectType,

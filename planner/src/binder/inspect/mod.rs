@@ -12,7 +12,7 @@ use sqlparser::ast::ObjectName;
 use super::Binder;
 use super::rows::{Output, Rows};
 use super::scope::Named;
-use crate::catalog::Object;
+use crate::catalog::{Object, Privilege};
 use crate::definition::{Definition, Edit};
 use crate::parser::ddl::syntax::{Kind, Target};
 use crate::parser::syntax::Inspection;
@@ -31,18 +31,22 @@ impl Binder<'_> {
             Inspection::Describe(relation) => self.describe(relation)?,
             Inspection::Definition(target) => self.show_create(target)?,
             Inspection::Plan(target) => {
-                Action::Plan(self.any_object(target, false)?.explain(self.context.catalog, &[]))
+                Action::Plan(self.readable(target)?.explain(self.context.catalog, &[]))
             }
-            Inspection::Profile(target) => Action::Profile(self.any_object(target, false)?.clone()),
+            Inspection::Profile(target) => Action::Profile(self.readable(target)?.clone()),
             Inspection::Verify(target) => Action::Verify(self.verify(target.as_ref())?),
             Inspection::Wait(None) => Action::Wait(None),
-            Inspection::Wait(Some(target)) => {
-                Action::Wait(Some(self.any_object(target, false)?.clone()))
-            }
+            Inspection::Wait(Some(target)) => Action::Wait(Some(self.readable(target)?.clone())),
             Inspection::Subscribe { cursor, subscription, since, is_full } => {
                 Action::Subscribe(self.subscribe(cursor, subscription, *since, *is_full)?)
             }
         })
+    }
+
+    fn readable(&self, target: &Target) -> Result<&Arc<Object>> {
+        let object = self.any_object(target, false)?;
+        self.rights().require(Privilege::Select, self.context.catalog.whole_of(object))?;
+        Ok(object)
     }
 
     /// `EXPLAIN CREATE`.
@@ -62,7 +66,7 @@ impl Binder<'_> {
         is_full: bool,
     ) -> Result<Subscribe> {
         let target = Target { kind: Kind::Subscription, name: name.clone(), parameters: None };
-        let subscription = self.any_object(&target, false)?.clone();
+        let subscription = self.readable(&target)?.clone();
         let added = [
             (Column::new("op", SqlType::Text), Datum::Text("Insert".into())),
             (Column::new("rw_timestamp", SqlType::Int8), Datum::Null),

@@ -18,17 +18,19 @@ use crate::relation::{AggregateCall, Relation, Scalar};
 use crate::statement::{Query, Verification};
 
 impl Binder<'_> {
-    /// With no target, every materialized view of the database.
+    /// With no target, every materialized view of the database that the role owns.
     pub(super) fn verify(&mut self, target: Option<&Target>) -> Result<Vec<Verification>> {
         let objects = self.context.catalog.objects_of(self.context.namespace.database);
         let objects = match target {
             Some(target) => vec![self.verified(target)?],
             None => objects
                 .filter(|object| matches!(object.kind, ObjectKind::MaterializedView(_)))
+                .filter(|object| self.rights().owns(object))
                 .cloned()
                 .collect(),
         };
         let verifications = objects.into_iter().map(|object| {
+            self.rights().require_owner(&object)?;
             if matches!(&object.kind, ObjectKind::Sink(sink) if !writes_to_iceberg(&sink.options)) {
                 return Err(Error::unsupported("VERIFY of a sink that does not write to Iceberg"));
             }

@@ -316,12 +316,13 @@ impl Pass {
     }
 
     fn at_table_query(&self) -> bool {
+        let name_parts = 1 + (1..).take_while(|part| *self.back(2 * part) == Token::Period).count();
         let openers = ["(", ")", "as", "for", "union", "intersect", "except", "all", "distinct"];
         (is_name(self.ahead(0)) || self.at("only"))
             && (self.output.is_empty()
                 || self.follows(&openers)
-                || self.follows(&["explain", "verbose"])
-                || bare_word(self.back(2)) == Some("into"))
+                || self.follows(&["explain", "analyze", "analyse", "verbose"])
+                || bare_word(self.back(2 * name_parts)) == Some("into"))
     }
 
     /// What follows `FOR` in a locking clause. `sqlparser` knows two strengths, and one table each.

@@ -1,10 +1,12 @@
 //! Statements that define objects: `CREATE`, `DROP`, `ALTER`, `COMMENT`, `GRANT` and the like.
 
+mod access_syntax;
 mod alter;
 mod function;
 mod index;
 mod like;
 mod privileges;
+mod role;
 mod streaming;
 pub(crate) mod syntax;
 mod table;
@@ -13,13 +15,16 @@ use frazil_types::{Error, Result, SqlState};
 use sqlparser::ast::{Ident, ObjectName};
 use sqlparser::tokenizer::Token;
 
-use self::syntax::{CommentTarget, Create, Ddl, Definition, DropObjects, Kind, Target, Written};
+use self::syntax::{
+    CommentTarget, Create, Ddl, Definition, DropObjects, Kind, Role, Target, Written,
+};
 use super::cursor::Cursor;
 use crate::catalog::TEMPORARY_SCHEMA;
 
 /// Whether this module parses statements that start with `verb` and the words of `object`.
 pub(super) fn parses(verb: &str, object: &str) -> bool {
-    let is_kind = Kind::ALL.iter().any(|kind| kind.noun() == object);
+    let is_kind =
+        Kind::ALL.iter().any(|kind| kind.noun() == object) || role::SUBJECTS.contains(&object);
     match verb {
         "create" => {
             let last = object.rsplit(' ').next().unwrap_or_default();
@@ -36,16 +41,19 @@ pub(super) fn parses(verb: &str, object: &str) -> bool {
         "alter" if object == "system" => true,
         "drop" | "alter" => is_kind || object.is_empty(),
         "replace" => object == "sink",
-        _ => verb == "refresh",
+        _ => matches!(verb, "refresh" | "reassign"),
     }
 }
 
 impl Cursor<'_> {
     /// A statement of this module, if one is next.
     pub(super) fn ddl(&mut self) -> Result<Option<Ddl>> {
+        if let Some(change) = self.access_change()? {
+            return Ok(Some(Ddl::Access(change)));
+        }
         let verbs = [
             "create", "drop", "alter", "comment", "truncate", "vacuum", "analyze", "analyse",
-            "refresh", "replace", "grant", "revoke", "lock",
+            "refresh", "replace", "lock",
         ];
         Ok(Some(match self.accept_any(&verbs) {
             None => return Ok(None),
@@ -54,7 +62,6 @@ impl Cursor<'_> {
                 self.create(or_replace)?
             }
             Some("replace") => self.create(true)?,
-            Some(verb @ ("grant" | "revoke")) => Ddl::Privileges(self.privileges(verb == "grant")?),
             Some("drop") => self.drop_objects()?,
             Some("alter") => self.alter()?,
             Some("comment") => self.comment()?,
@@ -80,10 +87,7 @@ impl Cursor<'_> {
         let is_named_by_owner = kind == Kind::Schema && self.accept("authorization");
         let name = if is_temporary { self.temporary_name()? } else { self.object_name()? };
         let body = match kind {
-            Kind::Database => {
-                self.database_options()?;
-                Definition::Database
-            }
+            Kind::Database => Definition::Database(self.database_options()?),
             Kind::Schema => {
                 let owner = match is_named_by_owner {
                     true => name.0.last().and_then(|part| part.as_ident()).cloned(),
@@ -213,8 +217,9 @@ impl Cursor<'_> {
         Ok(Ddl::Upkeep { tag: "LOCK TABLE", is_full: false, tables })
     }
 
-    /// Those that ask for what every database is.
-    fn database_options(&mut self) -> Result<()> {
+    /// Gives the owner. The others may only ask for what every database is.
+    fn database_options(&mut self) -> Result<Role> {
+        let mut owner = None;
         self.accept("with");
         while !self.at_end() {
             let option = self.label()?.value;
@@ -224,7 +229,8 @@ impl Cursor<'_> {
                 ("encoding", "utf8" | "utf-8" | "unicode")
                 | ("template", "template0" | "template1")
                 | ("locale" | "lc_collate" | "lc_ctype", "c" | "posix")
-                | ("owner", _) => {}
+                | ("owner", "default" | "current_user") => {}
+                ("owner", _) => owner = Some(Ident::new(value)),
                 _ => {
                     return Err(Error::unsupported(format_args!(
                         "CREATE DATABASE with {option} {value}"
@@ -232,7 +238,7 @@ impl Cursor<'_> {
                 }
             }
         }
-        Ok(())
+        Ok(owner)
     }
 
     /// "tables", "materialized views" or the like, if that is next.

@@ -2,6 +2,7 @@
 
 use sqlparser::ast::{DataType, Expr, Ident, ObjectName, Query};
 
+pub use super::access_syntax::*;
 pub use super::index::syntax::*;
 pub use super::like::Like;
 pub use super::table::syntax::*;
@@ -27,15 +28,17 @@ pub enum Ddl {
         is_full: bool,
         tables: Vec<ObjectName>,
     },
-    Privileges(Privileges),
+    Access(AccessChange),
 }
 
 impl Ddl {
-    /// What to show in the place of its text, if that holds a secret's value.
+    /// What to show in the place of its text, if that may hold a secret or a password.
     pub fn hides_text(&self) -> Option<&'static str> {
         match self {
             Self::Create(create) if create.kind == Kind::Secret => Some("CREATE SECRET"),
             Self::Alter(Alter { change: Change::Secret { .. }, .. }) => Some("ALTER SECRET"),
+            Self::Access(AccessChange::CreateRole { .. }) => Some("CREATE ROLE"),
+            Self::Access(AccessChange::AlterRole(..)) => Some("ALTER ROLE"),
             _ => None,
         }
     }
@@ -115,8 +118,8 @@ pub struct Create {
 }
 
 pub enum Definition {
-    Database,
-    /// With its owner.
+    /// With its owner, as has a schema.
+    Database(Role),
     Schema(Role),
     Table(TableDefinition),
     Sequence(SequenceOptions),
@@ -210,14 +213,6 @@ pub enum CommentTarget {
 
 /// `None` for the session's own, as `CURRENT_USER` names it.
 pub type Role = Option<Ident>;
-
-/// `GRANT` or `REVOKE`.
-pub struct Privileges {
-    pub tag: &'static str,
-    pub targets: Vec<Target>,
-    /// Every role that it names, but `PUBLIC`.
-    pub roles: Vec<Role>,
-}
 
 pub struct Alter {
     pub target: Target,

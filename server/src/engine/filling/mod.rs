@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use frazil_functions::Environment;
-use frazil_planner::catalog::{Catalog, DEFAULT_SCHEMA, Namespace, Object};
+use frazil_planner::catalog::{Catalog, DEFAULT_SCHEMA, Namespace, Object, ROOT, ROOT_NAME};
 use frazil_types::Result;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -37,8 +37,6 @@ use crate::session::Settings;
 
 /// How long a thread that has nothing to do waits before it looks at the catalog again.
 const PATIENCE: Duration = Duration::from_millis(200);
-/// Whom a column's default takes for the one that writes.
-const USER: &str = "root";
 
 /// Starts a thread for each such table and sink, now and as they are created.
 pub(super) async fn supervise(engine: Engine) {
@@ -91,7 +89,7 @@ struct Filler {
 
 impl Filler {
     fn new(engine: Engine, object: Arc<Object>) -> Self {
-        Self { engine, object, backend: Arc::new(Backend::new(USER)), in_flight: VecDeque::new() }
+        Self { engine, object, backend: Arc::new(Backend::new(ROOT)), in_flight: VecDeque::new() }
     }
 
     /// After an error it starts again from what is committed.
@@ -158,9 +156,10 @@ impl Filler {
         let search_path = vec![table.schema.clone(), DEFAULT_SCHEMA.into()];
         let session = Arc::new(SessionInfo {
             catalog: catalog.clone(),
-            namespace: Namespace { database, search_path },
+            namespace: Namespace { database, search_path }.into(),
+            role: catalog.owner_of(table),
             backend: self.backend.clone(),
-            settings: Arc::new(Settings::new(USER)),
+            settings: Arc::new(Settings::new(ROOT_NAME)),
             sequences: self.engine.sequences().clone(),
         });
         Ok(Environment { session: Some(session), ..Environment::new(table.time_zone()?) })

@@ -17,6 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::owned_sink;
 use crate::engine::feed::retry_delays;
 use crate::engine::records::{self, TOMBSTONES};
+use crate::engine::secret_key::SecretKey;
 use crate::engine::{Engine, Shared};
 
 /// How long one step may wait for the catalog and the storage.
@@ -34,8 +35,9 @@ impl Tombstone {
         self.0.owner.as_ref().map_or("", |owner| &owner.token)
     }
 
-    pub fn write(&self, run: &mut RunBuilder) -> Result<()> {
-        run.put(&[&key(self.token())], &records::encode(&*self.0)?);
+    /// Sealed like the catalog's records, since a sink's options hold keys.
+    pub fn write(&self, run: &mut RunBuilder, secret: &SecretKey) -> Result<()> {
+        run.put(&[&key(self.token())], &secret.seal(records::encode(&*self.0)?)?);
         Ok(())
     }
 }
@@ -44,8 +46,12 @@ fn key(token: &str) -> Vec<u8> {
     TOMBSTONES.key(token.as_bytes())
 }
 
-pub fn tombstones(state: &StateView) -> Result<Vec<Tombstone>> {
-    let decode = |(_, value): (_, Vec<u8>)| Ok(Tombstone(Arc::new(records::decode(&value)?)));
+pub fn tombstones(state: &StateView, secret: &SecretKey) -> Result<Vec<Tombstone>> {
+    let decode = |(_, sealed): (_, Vec<u8>)| {
+        let record =
+            secret.open(&sealed).ok_or_else(|| Error::corrupt("a dropped table's record"))?;
+        Ok(Tombstone(Arc::new(records::decode(&record)?)))
+    };
     state.entries(TOMBSTONES.range()).map(|entry| decode(entry?)).collect()
 }
 
@@ -120,7 +126,7 @@ impl Engine {
         // A task of its own, so that a statement that is cancelled still clears up.
         let trial = self.shared.runtime.spawn(async move {
             let mut run = RunBuilder::default();
-            trial.write(&mut run)?;
+            trial.write(&mut run, &engine.shared.key)?;
             engine.save(run).await?;
             let created = async { owned_sink(&engine.shared, &trial.0, "")?.0.create().await };
             let created = within(PATIENCE, created).await;

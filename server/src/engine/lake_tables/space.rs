@@ -40,6 +40,6 @@ async fn free(engine: &Engine, sink: ObjectId) -> Result<()> {
     let progress = records::read_progress::<ViewProgress>(&engine.shared.snapshot().state, sink)?;
     let Some(outbox) = progress.and_then(|view| view.outbox) else { return Ok(()) };
     let cleared = layout::outbox(sink).epochs(0..outbox.first_undelivered());
-    let store = engine.store.clone();
+    let store = engine.store().clone();
     blocking(move || store.reclaim(&[cleared])).await
 }

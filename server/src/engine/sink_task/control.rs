@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use frazil_connectors::{FileCounts, SinkCheck, Vacuum};
 use frazil_planner::catalog::{Object, ObjectId};
@@ -32,9 +32,17 @@ pub struct SinkFigures {
     pub behind_since: Option<Instant>,
     pub files: Option<FileCounts>,
     pub changes: Option<u64>,
+    pub deliveries: u64,
+    pub failures: u64,
     pub outbox_limit: Option<u64>,
     /// The message, and when it was.
     pub last_error: Option<(String, i64)>,
+}
+
+impl SinkFigures {
+    pub fn lag(&self) -> Duration {
+        self.behind_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
 }
 
 pub struct Handle {

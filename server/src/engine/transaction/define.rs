@@ -10,7 +10,7 @@ use frazil_types::{Error, Notice, Result, SqlState};
 use super::Transaction;
 use crate::engine::request::{CatalogChange, Start};
 use crate::engine::snapshot::Snapshot;
-use crate::engine::{blocking, mirrors, records};
+use crate::engine::{blocking, mirrors, records, stored_catalog};
 
 impl Transaction {
     /// The moment that it reads, without its own changes.
@@ -21,7 +21,7 @@ impl Transaction {
     pub async fn create(&mut self, object: Arc<Object>) -> Result<Vec<Notice>> {
         let mut catalog = Catalog::clone(&self.catalog);
         catalog.insert(object.clone())?;
-        let encoded = records::encode_object(&object)?;
+        let encoded = stored_catalog::encode(&object, &self.engine.shared.key)?;
         for input in object.inputs().into_iter().filter_map(|id| catalog.get(id)) {
             if input.stream_plan().is_some() {
                 self.snapshot.is_loading(input)?;
@@ -102,7 +102,7 @@ impl Transaction {
             let message = format!("{object} cannot gain a column until it has loaded");
             return Err(Error::new(SqlState::ObjectNotInPrerequisiteState, message));
         }
-        let encoded = records::encode_object(&object)?;
+        let encoded = stored_catalog::encode(&object, &self.engine.shared.key)?;
         let mut catalog = Catalog::clone(&self.catalog);
         catalog.replace(object.clone())?;
         self.reads.add_dependants(object.id);

@@ -53,7 +53,7 @@ impl Transaction {
         let tombstones = Vec::from_iter(sinks.cloned().map(Tombstone));
         for tombstone in &tombstones {
             let mut run = RunBuilder::default();
-            tombstone.write(&mut run)?;
+            tombstone.write(&mut run, &self.engine.shared.key)?;
             self.keep(run.finish());
         }
         Ok(tombstones)

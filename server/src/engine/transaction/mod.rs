@@ -109,6 +109,12 @@ impl Transaction {
         !self.changes.is_empty() || !self.time_notes.is_empty() || !self.catalog_changes.is_empty()
     }
 
+    /// Whether it writes anything but the end of objects, which gives room back.
+    pub fn takes_room(&self) -> bool {
+        let is_drop = |change: &_| matches!(change, CatalogChange::Drop(_));
+        !self.changes.is_empty() || !self.catalog_changes.iter().all(is_drop)
+    }
+
     pub fn savepoint(&self) -> Savepoint {
         Savepoint {
             catalog: self.catalog.clone(),

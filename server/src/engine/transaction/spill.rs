@@ -39,7 +39,7 @@ impl Transaction {
         }
         self.memory().check_gathered(kept)?;
         if self.runs.bytes_in_memory() > 0 {
-            self.runs.spill(self.engine.store.scratch())?;
+            self.runs.spill(self.engine.store().scratch())?;
             self.state = self.snapshot.state.with_stack(&self.runs);
         }
         self.written_bytes = 0;
@@ -54,7 +54,7 @@ impl Transaction {
         // In one epoch, files count as older than runs.
         self.engine.flush().await?;
         let runs: RunStack = std::mem::take(&mut self.runs);
-        let scratch = self.engine.store.scratch().clone();
+        let scratch = self.engine.store().scratch().clone();
         blocking(move || runs.to_writes(&scratch)).await
     }
 }

@@ -30,7 +30,11 @@ pub struct Values {
     /// In the order of [`SETTINGS`].
     texts: Vec<String>,
     custom: BTreeMap<String, String>,
-    user: String,
+    pub user: String,
+    /// What `SET ROLE` has named.
+    pub role: Option<String>,
+    pub idle_timeout: Option<Duration>,
+    pub idle_transaction_timeout: Option<Duration>,
     pub time_zone: TimeZone,
     pub search_path: Vec<String>,
     pub statement_timeout: Option<Duration>,
@@ -84,6 +88,9 @@ impl Settings {
             texts: texts.collect(),
             custom: BTreeMap::new(),
             user: user.to_owned(),
+            role: None,
+            idle_timeout: None,
+            idle_transaction_timeout: Some(Duration::from_secs(24 * 3600)),
             time_zone: TimeZone::utc(),
             search_path: vec!["$user".into(), DEFAULT_SCHEMA.into()],
             statement_timeout: None,
@@ -116,16 +123,30 @@ impl Settings {
         Ok(())
     }
 
+    pub fn configure_all(&self, values: &BTreeMap<String, String>) -> Result<()> {
+        values.iter().try_for_each(|(name, value)| self.configure(name, value))
+    }
+
+    /// As [`Self::configure`], for a setting that only tells how things are.
+    pub fn describe(&self, name: &str, value: &str) -> Result<()> {
+        let mut state = self.0.lock();
+        Arc::make_mut(&mut state.initial).texts[find(name)?.0] = value.to_owned();
+        (state.committed, state.open) = (state.initial.clone(), OpenValues::new(&state.initial));
+        Ok(())
+    }
+
     /// Runs `RESET`.
     pub fn reset(&self, name: &str) -> Result<()> {
         if name != ALL {
             return self.set(name, None, false);
         }
-        let mut state = self.0.lock();
+        let (role, mut state) = (self.get("role")?, self.0.lock());
         let read_only = state.open.current.read_only;
         state.open = OpenValues::new(&state.initial);
         set_read_only(&mut state.open.current, read_only);
-        Ok(())
+        drop(state);
+        // As in Postgres, the role stays.
+        self.set("role", Some(&role), false)
     }
 
     pub fn commit(&self) {

@@ -75,8 +75,8 @@ pub static SETTINGS: &[Setting] = &[
     Setting::new("escape_string_warning", "on", any_bool, "A backslash in '...' is no escape, so it is never warned of."),
     Setting::new("extra_float_digits", "1", float_digits, "Floats are written in their shortest exact form."),
     Setting::new("iceberg_engine_connection", "", iceberg_engine_connection, "The catalog of a new ENGINE = iceberg table; empty for the built-in one."),
-    Setting::new("idle_in_transaction_session_timeout", "0", no_timeout, "An idle transaction is never ended."),
-    Setting::new("idle_session_timeout", "0", no_timeout, "An idle session is never ended."),
+    Setting::new("idle_in_transaction_session_timeout", "1d", idle_timeout, "How long a client may be silent in a transaction; 0 for no limit."),
+    Setting::new("idle_session_timeout", "0", idle_timeout, "How long a client may be silent outside a transaction; 0 for no limit."),
     Setting::new("in_hot_standby", "off", fixed, "Whether this server is a standby.").reported(),
     Setting::new("integer_datetimes", "on", fixed, "Timestamps are whole microseconds.").reported(),
     Setting::new("IntervalStyle", "postgres", interval_style, "How intervals are written.").reported(),
@@ -90,14 +90,14 @@ pub static SETTINGS: &[Setting] = &[
     Setting::new("lc_time", "C", english, "The locale of days and months in to_char."),
     Setting::new("lock_timeout", "0", lock_timeout, "How long a write may wait for its turn; 0 for no limit."),
     Setting::new("maintenance_work_mem", "64MB", any_memory, "Queries share --memory-limit, whatever this says."),
-    Setting::new("max_connections", "100", fixed, "For pools that size themselves by it. No limit is enforced."),
+    Setting::new("max_connections", "100", fixed, "The most sessions at a time: --max-connections."),
     Setting::new("max_function_args", "100", fixed, "The most arguments of a function."),
     Setting::new("max_identifier_length", "63", fixed, "The most bytes in a name."),
     Setting::new("max_index_keys", "32", fixed, "The most columns in a key, as clients reckon it."),
     Setting::new("max_parallel_workers_per_gather", "2", any_workers, "A hint to Postgres's planner, which changes no result."),
     Setting::new("max_prepared_transactions", "0", fixed, "There is no two-phase commit."),
     Setting::new("plan_cache_mode", "auto", plan_cache_mode, "A hint to Postgres's planner, which changes no result."),
-    Setting::new("role", "none", role, "The role in force, which can only be the user's own."),
+    Setting::new("role", "none", role, "The role in force: the user, or one that it is a member of."),
     Setting::new("row_security", "on", any_bool, "No table has a policy, whether on or off."),
     Setting::new("rw_implicit_flush", "on", any_bool, "A client reads its own writes, whether on or off."),
     Setting::new("search_path", "\"$user\", public", search_path, "The schemas searched for a name.").reported(),
@@ -108,7 +108,7 @@ pub static SETTINGS: &[Setting] = &[
     Setting::new("session_replication_role", "origin", replication_role, "There are no triggers or rules for it to turn off."),
     Setting::new("sink_rate_limit", "-1", rate_limit, "The most rows a second that a new sink delivers; -1 for no limit."),
     Setting::new("source_rate_limit", "-1", rate_limit, "The most rows a second that a new source reads; -1 for no limit."),
-    Setting::new("ssl", "off", fixed, "Connections are not encrypted."),
+    Setting::new("ssl", "off", fixed, "Whether the server offers TLS."),
     Setting::new("standard_conforming_strings", "on", only_on, "A backslash in '...' is an ordinary character.").reported(),
     Setting::new("statement_timeout", "0", statement_timeout, "How long a statement may run; 0 for no limit."),
     Setting::new("streaming_cache_refill_policy", "default", any_text, "Caches fill as they are read, whatever this says."),
@@ -150,6 +150,15 @@ fn any_text(given: Given, _: &mut Values) -> Result<String> {
 
 fn no_timeout(given: Given, _: &mut Values) -> Result<String> {
     given.honour_if(given.duration()?.is_zero(), "0")
+}
+
+fn idle_timeout(given: Given, values: &mut Values) -> Result<String> {
+    let limit = given.duration()?;
+    *match given.name {
+        "idle_session_timeout" => &mut values.idle_timeout,
+        _ => &mut values.idle_transaction_timeout,
+    } = Some(limit).filter(|limit| !limit.is_zero());
+    Ok(show_duration(limit))
 }
 
 fn only_heap(given: Given, _: &mut Values) -> Result<String> {
@@ -196,14 +205,15 @@ fn english(given: Given, values: &mut Values) -> Result<String> {
 
 fn own_user(given: Given, values: &mut Values) -> Result<String> {
     if given.text != values.user {
-        let message = format!("role \"{}\" does not exist", given.text);
-        return Err(Error::new(SqlState::InvalidParameterValue, message));
+        return Err(Error::unsupported("changing the session's user").with_hint("Use SET ROLE."));
     }
     Ok(given.text.to_owned())
 }
 
+/// Whether the user may be that role is checked at each use.
 fn role(given: Given, values: &mut Values) -> Result<String> {
-    if given.text == "none" { Ok(given.text.to_owned()) } else { own_user(given, values) }
+    values.role = (given.text != "none").then(|| given.text.to_owned());
+    Ok(given.text.to_owned())
 }
 
 /// As in Postgres: printable ASCII with other bytes escaped, and no longer than a name.

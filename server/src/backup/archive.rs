@@ -1,0 +1,247 @@
+//! Where backups are kept.
+//!
+//! ```text
+//! backups/20260102T030405.678Z.json    a manifest, which is written last
+//! files/<SHA-256 of the contents>      shared by every backup that has such a file
+//! ```
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use aws_lc_rs::digest;
+use frazil_lakehouse::{FileStore, OrCannot, check_location, sync_directories};
+use frazil_storage::{FORMAT_VERSION, is_readable_format};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::files_in;
+use super::progress::Progress;
+
+const PIECE_BYTES: u64 = 8 << 20;
+const FILES_AT_ONCE: usize = 8;
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    format: u32,
+    /// Where the data directory had its warehouse, whose tables name their files by absolute path.
+    pub warehouse: PathBuf,
+    files: Vec<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    path: PathBuf,
+    size: u64,
+    /// In nanoseconds. With the path and the size, it spares reading a file that has not changed.
+    modified: i64,
+    mode: u32,
+    hash: String,
+}
+
+pub struct Archive {
+    root: String,
+    store: FileStore,
+}
+
+impl Archive {
+    pub fn at(location: &str) -> anyhow::Result<Self> {
+        let root = match location.contains("://") {
+            true => location.to_owned(),
+            false => std::path::absolute(location)?.to_string_lossy().into_owned(),
+        };
+        check_location(&root)?;
+        Ok(Self {
+            root: root.trim_end_matches('/').to_owned(),
+            store: FileStore::new(HashMap::new()),
+        })
+    }
+
+    fn manifest_at(&self, name: &str) -> String {
+        format!("{}/backups/{name}.json", self.root)
+    }
+
+    fn file_at(&self, hash: &str) -> String {
+        format!("{}/files/{hash}", self.root)
+    }
+
+    /// Oldest first.
+    async fn names(&self) -> anyhow::Result<Vec<String>> {
+        let files = self.store.list(&format!("{}/backups", self.root)).await?;
+        let mut names = Vec::from_iter(
+            files.iter().filter_map(|it| Some(it.strip_suffix(".json")?.to_owned())),
+        );
+        names.sort();
+        Ok(names)
+    }
+
+    async fn read(&self, name: &str) -> anyhow::Result<Manifest> {
+        let json = self.store.read(&self.manifest_at(name)).await?;
+        let manifest: Manifest =
+            serde_json::from_slice(&json).with_context(|| format!("backup {name} is damaged"))?;
+        let format = manifest.format;
+        ensure!(
+            is_readable_format(format),
+            "backup {name} has format {format}, and this Frazil reads format {FORMAT_VERSION}"
+        );
+        let is_inside = |part: Component| matches!(part, Component::Normal(_));
+        let is_sound =
+            |it: &Entry| it.path.components().all(is_inside) && hex::decode(&it.hash).is_ok();
+        ensure!(
+            manifest.files.iter().all(is_sound),
+            "backup {name} is damaged: it names a file outside itself"
+        );
+        Ok(manifest)
+    }
+
+    /// With no name, the newest.
+    pub async fn find(&self, wanted: Option<&str>) -> anyhow::Result<(String, Manifest)> {
+        let names = self.names().await?;
+        ensure!(!names.is_empty(), "there is no backup in {}", self.root);
+        let found = names.iter().rfind(|name| wanted.is_none_or(|wanted| wanted == *name));
+        let name = found
+            .with_context(|| format!("there is no such backup, only: {}", names.join(", ")))?;
+        Ok((name.clone(), self.read(name).await?))
+    }
+
+    /// Gives the backup's name, the bytes that were copied, and all that it has.
+    pub async fn add(
+        &self,
+        checkpoint: &Path,
+        warehouse: PathBuf,
+    ) -> anyhow::Result<(String, u64, u64)> {
+        let name = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string();
+        let last = match self.names().await?.last() {
+            Some(last) => self.read(last).await?.files,
+            None => Vec::new(),
+        };
+        // A file that no manifest names may be what is left of an interrupted copy.
+        let there =
+            HashSet::<_>::from_iter(self.store.list(&format!("{}/files", self.root)).await?);
+        let mut kept: HashSet<_> =
+            last.iter().map(|it| it.hash.clone()).filter(|it| there.contains(it)).collect();
+        let files = describe(checkpoint, &last)?;
+        let new = Vec::from_iter(files.iter().filter(|file| kept.insert(file.hash.clone())));
+        let (copied, all) =
+            (new.iter().map(|it| it.size).sum(), files.iter().map(|it| it.size).sum());
+
+        let progress = Progress::new(copied);
+        let uploads = stream::iter(&new).map(|file| self.upload(checkpoint, file, &progress));
+        uploads.buffer_unordered(FILES_AT_ONCE).try_collect::<()>().await?;
+        sync_directories(&[self.file_at("any")]).await?;
+        let manifest = serde_json::to_vec(&Manifest { format: FORMAT_VERSION, warehouse, files })?;
+        self.store.replace(&self.manifest_at(&name), manifest.into()).await?;
+        Ok((name, copied, all))
+    }
+
+    async fn upload(
+        &self,
+        checkpoint: &Path,
+        entry: &Entry,
+        progress: &Progress,
+    ) -> anyhow::Result<()> {
+        let location = self.file_at(&entry.hash);
+        let output = self.store.io().new_output(&location).or_cannot("write", &location)?;
+        let mut output = output.writer().await.or_cannot("write", &location)?;
+        for piece in pieces(&checkpoint.join(&entry.path), entry.size)? {
+            let piece = piece?;
+            progress.add(piece.len() as u64);
+            output.write(piece.into()).await.or_cannot("write", &location)?;
+        }
+        Ok(output.close().await.map(drop).or_cannot("write", &location)?)
+    }
+
+    pub async fn fetch(&self, manifest: &Manifest, into: &Path) -> anyhow::Result<()> {
+        let progress = Progress::new(manifest.files.iter().map(|file| file.size).sum());
+        let downloads =
+            stream::iter(&manifest.files).map(|file| self.download(file, into, &progress));
+        downloads.buffer_unordered(FILES_AT_ONCE).try_collect().await
+    }
+
+    async fn download(
+        &self,
+        entry: &Entry,
+        into: &Path,
+        progress: &Progress,
+    ) -> anyhow::Result<()> {
+        let (location, path) = (self.file_at(&entry.hash), into.join(&entry.path));
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let mut file =
+            File::options().write(true).create_new(true).mode(entry.mode & 0o666).open(&path)?;
+        let input = self.store.io().new_input(&location).or_cannot("read", &location)?;
+        let (input, mut hash) = (
+            input.reader().await.or_cannot("read", &location)?,
+            digest::Context::new(&digest::SHA256),
+        );
+        for start in (0..entry.size).step_by(PIECE_BYTES as usize) {
+            let piece = input
+                .read(start..entry.size.min(start + PIECE_BYTES))
+                .await
+                .or_cannot("read", &location)?;
+            hash.update(&piece);
+            file.write_all(&piece)
+                .with_context(|| format!("could not write {}", path.display()))?;
+            progress.add(piece.len() as u64);
+        }
+        ensure!(
+            hex::encode(hash.finish()) == entry.hash,
+            "{location}, the copy of {}, is damaged",
+            entry.path.display()
+        );
+        Ok(())
+    }
+
+    /// Gives the number of those that it has removed.
+    pub async fn keep_newest(&self, count: usize) -> anyhow::Result<usize> {
+        let (names, mut unneeded) = (self.names().await?, HashSet::new());
+        let (old, new) = names.split_at(names.len().saturating_sub(count));
+        for name in old {
+            unneeded.extend(self.read(name).await?.files.into_iter().map(|file| file.hash));
+        }
+        for name in new {
+            self.read(name).await?.files.iter().for_each(|file| _ = unneeded.remove(&file.hash));
+        }
+        let manifests = old.iter().map(|name| self.manifest_at(name));
+        for location in manifests.chain(unneeded.iter().map(|hash| self.file_at(hash))) {
+            self.store.io().delete(&location).await.or_cannot("remove", &location)?;
+        }
+        Ok(old.len())
+    }
+}
+
+fn describe(checkpoint: &Path, last: &[Entry]) -> anyhow::Result<Vec<Entry>> {
+    let known: HashMap<_, _> =
+        last.iter().map(|it| ((&it.path, it.size, it.modified), &it.hash)).collect();
+    let entries = files_in(checkpoint)?.into_iter().map(|path| {
+        let about = fs::metadata(checkpoint.join(&path))?;
+        let (size, modified) =
+            (about.len(), about.mtime().saturating_mul(1_000_000_000) + about.mtime_nsec());
+        let hash = match known.get(&(&path, size, modified)) {
+            Some(&hash) => hash.clone(),
+            None => {
+                let mut hash = digest::Context::new(&digest::SHA256);
+                pieces(&checkpoint.join(&path), size)?
+                    .try_for_each(|it| it.map(|it| hash.update(&it)))?;
+                hex::encode(hash.finish())
+            }
+        };
+        Ok(Entry { path, size, modified, mode: about.mode(), hash })
+    });
+    entries.collect()
+}
+
+/// The first `size` bytes. A file that a sink is still writing may have more by now.
+fn pieces(
+    path: &Path,
+    size: u64,
+) -> anyhow::Result<impl Iterator<Item = std::io::Result<Vec<u8>>> + use<>> {
+    let mut file =
+        File::open(path).with_context(|| format!("could not read {}", path.display()))?;
+    Ok((0..size).step_by(PIECE_BYTES as usize).map(move |start| {
+        let mut piece = vec![0; PIECE_BYTES.min(size - start) as usize];
+        file.read_exact(&mut piece).map(|()| piece)
+    }))
+}

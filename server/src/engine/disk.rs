@@ -1,0 +1,88 @@
+//! What happens as the disk fills.
+//!
+//! Below a reserve, statements that write are refused and sources wait, which leaves room for `DROP`
+//! and for RocksDB's own work. If a commit finds no room all the same, it is tried until there is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use frazil_storage::{Space, Store, WriteSet};
+use frazil_types::{Error, Result, SqlState};
+use tokio::sync::watch;
+
+use super::Engine;
+
+const LARGEST_RESERVE: u64 = 256 << 20;
+/// A small disk keeps this part of itself free.
+const RESERVE_DIVISOR: u64 = 10;
+const PAUSE: Duration = Duration::from_millis(250);
+
+pub struct Disk {
+    store: Arc<Store>,
+    /// Whether a commit is waiting for room.
+    is_stalled: watch::Sender<bool>,
+}
+
+impl Disk {
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { store, is_stalled: watch::Sender::new(false) }
+    }
+
+    pub fn space(&self) -> Result<Space> {
+        self.store.space()
+    }
+
+    pub fn check_room(&self) -> Result<()> {
+        let Space { free, total } = self.space()?;
+        let reserve = (total / RESERVE_DIVISOR).min(LARGEST_RESERVE);
+        if free >= reserve && !*self.is_stalled.borrow() {
+            return Ok(());
+        }
+        Err(Error::new(SqlState::DiskFull, "the disk of the data directory is full")
+            .with_detail(format!(
+                "It has {} free, and writes need {}.",
+                ByteSize(free),
+                ByteSize(reserve)
+            ))
+            .with_hint(
+                "Make room, or DROP something. Writes and sources then go on by themselves.",
+            ))
+    }
+
+    /// Ends with the error for a client whose commit has begun to wait for room.
+    pub async fn stall(&self) -> Error {
+        drop(self.is_stalled.subscribe().wait_for(|is_stalled| *is_stalled).await);
+        Error::new(SqlState::TransactionResolutionUnknown, "the disk of the data directory is full")
+            .with_detail("The transaction may still be committed, once there is room.")
+    }
+
+    /// RocksDB recovers by itself when there is room, and to write a set twice does no harm.
+    pub(super) fn commit(&self, writes: &WriteSet) -> Result<()> {
+        loop {
+            let outcome = self.store.commit(writes);
+            let is_full = outcome.as_ref().is_err_and(|error| error.state == SqlState::DiskFull);
+            self.is_stalled.send_if_modified(|was| std::mem::replace(was, is_full) != is_full);
+            if !is_full {
+                return outcome;
+            }
+            std::thread::sleep(PAUSE);
+        }
+    }
+}
+
+/// Starts an epoch whenever the disk fills or has room again, so that sources hear of it.
+pub async fn watch(engine: Engine) {
+    let mut was_full = false;
+    loop {
+        tokio::time::sleep(PAUSE).await;
+        let room = engine.disk().check_room();
+        if std::mem::replace(&mut was_full, room.is_err()) != room.is_err() {
+            match room {
+                Ok(()) => tracing::info!("the disk has room again"),
+                Err(error) => tracing::error!("writes and sources have stopped: {error}"),
+            }
+            drop(engine.shared.mailbox.send(super::Work::Nothing));
+        }
+    }
+}
