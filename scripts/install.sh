@@ -12,6 +12,11 @@
 #   node        Node.js, and node-postgres under node_modules
 #   dbt         dbt with its RisingWave adapter, in a virtual environment of its own
 #   superset    Apache Superset, in a virtual environment of its own
+#   namespaces  unshare, nsenter and ip, for tests that need a network or a disk of their own
+#   chromium    the browser that the console is tested in
+#   prometheus  Prometheus and promtool
+#   helm        Helm, to lint and render the chart
+#   compose     Docker Compose, to render the stack
 #   moto        a stand-in for AWS Glue, in a virtual environment of its own
 #   minio       another S3 server
 #   azurite     Microsoft's stand-in for Azure Blob Storage
@@ -31,6 +36,9 @@ MINIO_VERSION=2025.01.20.14.49.07
 AZURITE_VERSION=3.35.0
 JAVA_VERSION=17
 TRINO_VERSION=434
+PROMETHEUS_VERSION=2.34.0
+HELM_VERSION=4.2.0
+COMPOSE_VERSION=5.5.1
 
 repository=$(cd "$(dirname "$0")/.." && pwd)
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/frazil/tools
@@ -118,6 +126,31 @@ install_minio() {
 install_trino() {
   from_conda "$tools/trino" trino-server "$TRINO_VERSION" --no-deps || fail "Trino needs micromamba on PATH"
   echo "$tools/trino/opt/trino-server"
+}
+
+install_prometheus() {
+  from_conda "$tools/prometheus" prometheus "$PROMETHEUS_VERSION" || fail "Prometheus needs micromamba on PATH"
+  echo "$tools/prometheus/bin"
+}
+
+install_helm() {
+  from_conda "$tools/helm" kubernetes-helm "$HELM_VERSION" --no-deps || fail "Helm needs micromamba on PATH"
+  echo "$tools/helm/bin"
+}
+
+install_compose() {
+  from_conda "$tools/compose" docker-compose "$COMPOSE_VERSION" --no-deps || fail "Compose needs micromamba on PATH"
+  dirname "$(find "$tools/compose" -type f -name docker-compose | head -n 1)"
+}
+
+install_namespaces() {
+  has unshare && has nsenter && has ip || from_debian util-linux iproute2
+  dirname "$(command -v unshare)"
+}
+
+install_chromium() {
+  has chromium || from_debian chromium fonts-dejavu-core
+  dirname "$(command -v chromium)"
 }
 
 install_java() {

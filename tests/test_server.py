@@ -24,14 +24,6 @@ def files(directory: Path) -> dict:
     return {path: path.is_file() and path.read_bytes() for path in directory.rglob("*")}
 
 
-def refusal(server) -> str:
-    """What a server prints as it refuses to start."""
-    process = server.spawn()
-    assert process.wait() == 1
-    assert "panicked" not in process.output()
-    return process.output()
-
-
 def concurrently(*tasks):
     with ThreadPoolExecutor(len(tasks)) as pool:
         return [future.result() for future in [pool.submit(task) for task in tasks]]
@@ -41,7 +33,7 @@ def test_a_second_server_on_a_directory_is_refused(frazil, new_frazil):
     frazil.execute(COUNTED)
     second = new_frazil(start=False)
     second.data_dir = frazil.data_dir
-    assert f'"{frazil.data_dir}" is in use by another server' in refusal(second)
+    assert f'"{frazil.data_dir}" is in use by another server' in second.refusal_to_start()
 
     frazil.execute("INSERT INTO t VALUES (3, 30)")
     frazil.kill()
@@ -53,10 +45,10 @@ def test_a_newer_format_is_refused_untouched(frazil):
     frazil.execute(COUNTED)
     frazil.stop()
     version = frazil.data_dir / "FORMAT"
-    assert version.read_text() == "1\n"
-    version.write_text("2\n")
+    assert version.read_text() == "2\n"
+    version.write_text("3\n")
     before = files(frazil.data_dir)
-    assert "has format 2, and this server reads format 1" in refusal(frazil)
+    assert "has format 3, and this server reads format 2" in frazil.refusal_to_start()
     assert files(frazil.data_dir) == before
 
 
@@ -65,30 +57,14 @@ def test_a_directory_of_other_files_is_refused_untouched(new_frazil):
     server.data_dir.mkdir()
     notes = server.data_dir / "notes.txt"
     notes.write_bytes(b"mine")
-    assert "is not empty" in refusal(server)
+    assert "is not empty" in server.refusal_to_start()
     assert files(server.data_dir) == {notes: b"mine"}
 
 
 def test_a_port_in_use_is_named(frazil, new_frazil):
     second = new_frazil(start=False)
     second.port = frazil.port
-    assert f"{HOST}:{frazil.port}" in refusal(second)
-
-
-def test_health_and_metrics(frazil):
-    def metrics():
-        status, text = frazil.get("/metrics")
-        assert status == 200
-        samples = (line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
-        return {name: float(value) for name, value in samples}
-
-    assert frazil.get("/healthz")[0] == 200
-    assert frazil.get("/readyz")[0] == 200
-    assert frazil.get("/no-such-page")[0] == 404
-    before = metrics()
-    frazil.execute(COUNTED)
-    assert before and all(name.startswith("frazil_") for name in metrics())
-    assert metrics()["frazil_epochs_total"] > before["frazil_epochs_total"]
+    assert f"{HOST}:{frazil.port}" in second.refusal_to_start()
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=lambda how: how.name)

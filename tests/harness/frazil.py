@@ -4,10 +4,13 @@ import os
 import signal
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import quote
+
+import requests
 
 from harness.database import Database
 from harness.lake import Lake
-from harness.process import HOST, Process, free_port, http_get
+from harness.process import HOST, Process, free_port
 
 
 def binary(name: str = "frazil") -> Path:
@@ -21,7 +24,7 @@ def binary(name: str = "frazil") -> Path:
 
 
 class Frazil(Database):
-    """`flags` and `env` apply to every start, and may be changed between two."""
+    """`flags`, `env` and `launcher`, a command to run it under, apply to every start."""
 
     def __init__(self, directory: Path, *flags: str, env: Mapping[str, str] | None = None):
         self.port, self.http_port = free_port(), free_port()
@@ -30,6 +33,8 @@ class Frazil(Database):
         self.data_dir, self.log_path = directory / "data", directory / "frazil.log"
         self.flags, self.env = list(flags), dict(env or {})
         self.process: Process | None = None
+        self.launcher: list = []
+        self.authority: Path | None = None
         self.lake = Lake(f"{self.http_url}/iceberg", namespace="public")
 
     def spawn(self, env: Mapping[str, str] | None = None) -> Process:
@@ -38,7 +43,9 @@ class Frazil(Database):
         self.disconnect()
         command = [binary(), "serve", "--data-dir", self.data_dir, *self.flags]
         command += ["--listen", f"{HOST}:{self.port}", "--http", f"{HOST}:{self.http_port}"]
-        self.process = Process(command, self.log_path, {**self.env, **(env or {})})
+        self.process = Process(
+            [*self.launcher, *command], self.log_path, {**self.env, **(env or {})}
+        )
         return self.process
 
     def start(self, env: Mapping[str, str] | None = None) -> None:
@@ -62,7 +69,30 @@ class Frazil(Database):
         return self.process is not None and self.process.is_running()
 
     def get(self, path: str) -> tuple[int, str]:
-        return http_get(self.http_url + path)
+        reply = self.request("GET", path)
+        return reply.status_code, reply.text
+
+    def request(self, method: str, path: str, **settings) -> requests.Response:
+        settings = {"timeout": 60, "verify": self.authority or True, **settings}
+        return requests.request(method, self.http_url + path, **settings)
+
+    def as_user(self, name: str, password: str = "", database: str = "dev") -> Database:
+        login = ":".join(quote(part, safe="") for part in (name, password))
+        return Database(f"postgresql://{login}@{HOST}:{self.port}/{database}")
+
+    def metrics(self) -> dict[str, float]:
+        """Each sample, by its name and labels."""
+        status, text = self.get("/metrics")
+        assert status == 200, text
+        samples = (line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
+        return {name: float(value) for name, value in samples}
+
+    def refusal_to_start(self) -> str:
+        """What it prints as it refuses to start."""
+        process = self.spawn()
+        assert process.wait() == 1
+        assert "panicked" not in process.output()
+        return process.output()
 
     def log(self) -> str:
         """What every launch so far has printed."""
