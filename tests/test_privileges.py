@@ -6,7 +6,7 @@ import re
 import psycopg
 import pytest
 
-from harness import Database, eventually, unique_name
+from harness import HOST, Database, eventually, unique_name
 from harness.database import refusal
 
 DATAGEN = "WITH (connector = 'datagen', datagen.rows.per.second = 1)"
@@ -24,7 +24,8 @@ OBJECTS = f"""
     CREATE SINK k FROM m WITH (connector = 'iceberg', table.name = 'lake', type = 'upsert');
     CREATE SUBSCRIPTION u FROM m WITH (retention = '1 hour');
     CREATE SECRET x WITH (backend = 'meta') AS 'hush';
-    CREATE CONNECTION c WITH (type = 'iceberg', warehouse.path = '{{files}}', catalog.type = 'storage');
+    CREATE CONNECTION c WITH (type = 'iceberg', warehouse.path = '{{files}}',
+    catalog.type = 'storage');
 """
 KINDS = {
     "DATABASE": "other",
@@ -49,11 +50,13 @@ ON_EACH_KIND = [
 ]
 READS = """
     TABLE t; TABLE v; TABLE m; SELECT * FROM s LIMIT 1; TABLE private.t; SELECT count(*) FROM t;
-    SELECT 1 WHERE EXISTS (TABLE t); WITH w AS (TABLE m) SELECT 1 FROM w; SELECT n FROM t WHERE id = 1;
+    SELECT 1 WHERE EXISTS (TABLE t); WITH w AS (TABLE m) SELECT 1 FROM w;
+    SELECT n FROM t WHERE id = 1;
     SELECT * FROM TUMBLE(log, at, INTERVAL '1 hour');
     SELECT f(); SELECT peek(); SELECT nextval('q'); SELECT setval('q', 5);
     SELECT nextval(name) FROM (VALUES ('q')) AS names (name);
-    TABLE "k$snapshots"; TABLE "k$files"; SELECT * FROM iceberg_scan('{warehouse}', 'public', 'lake');
+    TABLE "k$snapshots"; TABLE "k$files";
+    SELECT * FROM iceberg_scan('{warehouse}', 'public', 'lake');
     COPY t TO STDOUT; COPY (TABLE m) TO STDOUT; EXPLAIN TABLE t; EXPLAIN ANALYZE TABLE t;
     EXPLAIN MATERIALIZED VIEW m; EXPLAIN ANALYZE MATERIALIZED VIEW m; EXPLAIN SINK k;
     DECLARE rows CURSOR WITH HOLD FOR TABLE t; DECLARE changes SUBSCRIPTION CURSOR FOR u;
@@ -70,13 +73,15 @@ DEFINITIONS = f"""
     SELECT 1 AS n INTO new; CREATE TEMP TABLE new (LIKE t); CREATE TEMP TABLE new AS TABLE t;
     CREATE INDEX new ON t (id, n); CREATE SEQUENCE new; CREATE VIEW new AS SELECT 1;
     CREATE OR REPLACE VIEW v AS TABLE t; CREATE MATERIALIZED VIEW new AS SELECT 1;
-    CREATE FUNCTION new() RETURNS int LANGUAGE sql AS 'SELECT 1'; CREATE SOURCE new (n int) {DATAGEN};
+    CREATE FUNCTION new() RETURNS int LANGUAGE sql AS 'SELECT 1';
+    CREATE SOURCE new (n int) {DATAGEN};
     CREATE SINK new FROM m WITH (connector = 'blackhole'); CREATE SINK new INTO private.t FROM s;
     REPLACE SINK k FROM m WITH (connector = 'blackhole');
     CREATE SUBSCRIPTION new FROM m WITH (retention = '1 hour');
     CREATE SECRET new WITH (backend = 'meta') AS 'mine';
     CREATE CONNECTION new WITH (type = 'iceberg');
-    ALTER TABLE t ADD COLUMN more int; ALTER TABLE t ALTER n SET DEFAULT 1; ALTER TABLE t SET SCHEMA private;
+    ALTER TABLE t ADD COLUMN more int; ALTER TABLE t ALTER n SET DEFAULT 1;
+    ALTER TABLE t SET SCHEMA private;
     COMMENT ON COLUMN t.n IS 'mine'; ALTER SEQUENCE q RESTART; ALTER SOURCE s ADD COLUMN more int;
     ALTER SOURCE s PAUSE; ALTER SOURCE s RESUME; ALTER SOURCE s SET SOURCE_RATE_LIMIT = 1;
     ALTER SINK k RESYNC; ALTER SINK k CONNECTOR WITH (commit_checkpoint_interval = 1);
@@ -85,13 +90,16 @@ DEFINITIONS = f"""
     VACUUM k; VACUUM FULL k
 """
 ADMINISTRATION = """
-    CREATE ROLE new; ALTER ROLE team LOGIN; ALTER ROLE root PASSWORD 'mine'; ALTER USER eve SUPERUSER;
-    ALTER USER eve CREATEDB; ALTER ROLE spare RENAME TO renamed; ALTER ROLE team SET search_path = '';
+    CREATE ROLE new; ALTER ROLE team LOGIN; ALTER ROLE root PASSWORD 'mine';
+    ALTER USER eve SUPERUSER;
+    ALTER USER eve CREATEDB; ALTER ROLE spare RENAME TO renamed;
+    ALTER ROLE team SET search_path = '';
     DROP ROLE spare; GRANT team TO eve; GRANT pg_read_server_files TO eve; REVOKE team FROM root;
     GRANT SELECT ON t TO eve; GRANT SELECT ON ALL TABLES IN SCHEMA public TO eve;
     GRANT USAGE ON SECRET x TO eve; REVOKE USAGE ON SCHEMA private FROM team;
     ALTER DEFAULT PRIVILEGES FOR ROLE root GRANT SELECT ON TABLES TO eve;
-    REASSIGN OWNED BY team TO eve; DROP OWNED BY team; SET ROLE team; SET SESSION AUTHORIZATION team;
+    REASSIGN OWNED BY team TO eve; DROP OWNED BY team; SET ROLE team;
+    SET SESSION AUTHORIZATION team;
     SELECT set_config('role', 'team', false); ALTER SYSTEM SET background_ddl = on;
     KILL {pid}; SELECT pg_cancel_backend({pid}); SELECT pg_terminate_backend({pid})
 """
@@ -233,6 +241,73 @@ def test_connectors_reach_the_server_only_by_a_privilege(new_frazil, tmp_path, t
             eve.execute(f"CREATE {definition}")
 
 
+def test_a_user_who_may_create_gets_no_further(frazil, eve, catalog_proxy):
+    frazil.execute(f"""
+        GRANT CREATE ON SCHEMA public TO eve; GRANT UPDATE, DELETE ON t TO eve;
+        CREATE SCHEMA hers AUTHORIZATION eve; GRANT spare TO eve;
+        CREATE CONNECTION rest
+        WITH (type = 'iceberg', catalog.type = 'rest', catalog.uri = '{catalog_proxy.url}');
+        GRANT USAGE ON CONNECTION rest TO eve; ALTER SINK k SET SCHEMA private
+    """)
+    eve.execute("CREATE TABLE own (id int PRIMARY KEY, n int)")
+    lake = "connector = 'iceberg', database.name = 'public', table.name = 'lake'"
+    url = f"jdbc:postgresql://{HOST}:{frazil.port}/dev?ssl.root\t.cert=/somewhere"
+    attempts = [
+        "CREATE MATERIALIZED VIEW new AS TABLE t",
+        "CREATE SINK new FROM m WITH (connector = 'blackhole')",
+        "CREATE SINK new INTO log AS SELECT NULL::timestamptz FROM own",
+        "CREATE SUBSCRIPTION new FROM m WITH (retention = '1 hour')",
+        f"CREATE SOURCE new WITH ({lake})",
+        f"CREATE SINK new FROM own WITH ({lake})",
+        f"CREATE SOURCE new WITH ({lake}, connection = rest, catalog.uri = '{frazil.lake.uri}')",
+        f"CREATE SINK new FROM own WITH (connector = 'jdbc', jdbc.url = '{url}', table.name = 't')",
+        "DELETE FROM t USING LATERAL (SELECT 1 WHERE t.n = 1) AS one",
+        "UPDATE t SET n = 0 FROM LATERAL (SELECT 1 WHERE t.n = 1) AS one",
+        "ALTER SCHEMA hers RENAME TO taken",
+        "ALTER TABLE own OWNER TO spare",
+    ]
+    assert [sql for sql in attempts if not refusal(eve, sql).startswith("42501")] == []
+    eve.execute("CREATE SECRET kind WITH (backend = 'meta') AS 'iceberg'")
+    hidden = f"CREATE TABLE new (id int) WITH ({lake.replace('iceberg', '${kind}')})"
+    assert "cannot be a secret" in refusal(eve, hidden)
+
+    # The sink that has moved still writes the table that it wrote.
+    frazil.restart()
+    frazil.execute("INSERT INTO t VALUES (2, 2)")
+    frazil.lake.await_rows("lake", [(1, 1), (2, 2)])
+
+
+def test_a_table_cannot_be_given_the_files_of_another(frazil, eve):
+    frazil.lake.await_rows("lake", [(1, 1)])
+    frazil.execute("GRANT CREATE ON SCHEMA public TO eve")
+    tables = "/iceberg/v1/namespaces/public/tables"
+    theirs = frazil.request("GET", f"{tables}/lake").json()["metadata"]
+    new = {"name": "own", "schema": theirs["schemas"][0]}
+    assert frazil.request("POST", tables, json=new, auth=("eve", "")).ok
+    update = {"action": "add-snapshot", "snapshot": theirs["snapshots"][0]}
+    commit = {"requirements": [], "updates": [update]}
+    reply = frazil.request("POST", f"{tables}/own", json=commit, auth=("eve", ""))
+    assert reply.status_code == 400 and "overlaps" in reply.text
+
+
+def test_a_catalog_that_points_at_the_server_s_files_is_not_followed(frazil, eve, catalog_proxy):
+    eve_s = f"type = 'iceberg', catalog.type = 'rest', catalog.uri = '{catalog_proxy.url}'"
+    frazil.execute("GRANT CREATE ON SCHEMA public TO eve")
+    frazil.lake.await_rows("lake", [(1, 1)])
+    eve.execute(f"CREATE CONNECTION rest WITH ({eve_s})")
+    lake = "connector = 'iceberg', connection = rest, database.name = 'public', table.name = 'lake'"
+    read = f"CREATE SOURCE new WITH ({lake}); TABLE new"
+    assert "pg_read_server_files" in refusal(eve, read)
+    frazil.execute("ALTER CONNECTION rest CONNECTOR WITH (catalog.token = 'renewed')")
+    assert "pg_read_server_files" in refusal(eve, read)
+
+
+def test_a_default_role_that_is_gone_locks_nobody_out(frazil):
+    frazil.execute("CREATE ROLE team; ALTER ROLE root SET role = 'team'; DROP ROLE team")
+    with frazil.connect() as connection:
+        assert connection.execute("SELECT current_user").fetchone() == ("root",)
+
+
 def test_a_secret_needs_usage_and_grants_outlast_a_restart(frazil, topic):
     frazil.execute(f"""
         CREATE USER eve; GRANT CREATE ON SCHEMA public TO eve;
@@ -264,7 +339,8 @@ ATTEMPTS = """
     TABLE s.t; TABLE u; TABLE v; TABLE m; INSERT INTO u VALUES (1); INSERT INTO s.t TABLE u;
     INSERT INTO u VALUES (1) RETURNING n; UPDATE u SET n = 1; UPDATE u SET n = n + 1; DELETE FROM u;
     DELETE FROM s.t WHERE n = 1; TRUNCATE s.t; SELECT nextval('q'); CREATE TABLE s.new (n int);
-    CREATE VIEW new AS SELECT 1; DROP VIEW v; ALTER TABLE u RENAME TO new; COMMENT ON TABLE s.t IS ''
+    CREATE VIEW new AS SELECT 1; DROP VIEW v; ALTER TABLE u RENAME TO new;
+    COMMENT ON TABLE s.t IS ''
 """
 
 

@@ -10,7 +10,7 @@ use sqlparser::ast::Expr;
 use super::Binder;
 use crate::catalog::{Object, ObjectKind, Power, Privilege, Rights, SystemTable};
 use crate::definition::Edit;
-use crate::parser::syntax::{Assignment, Change, Dml, MergeAction};
+use crate::parser::syntax::{Assignment, Change, Dml, Matching, MergeAction};
 use crate::relation::{Field, Relation, Scalar};
 
 impl<'a> Binder<'a> {
@@ -81,15 +81,16 @@ impl<'a> Binder<'a> {
 pub(super) fn privileges_of(dml: &Dml) -> Vec<Privilege> {
     use Privilege::{Delete, Insert, Select, Update};
     let is_constant = |assignment: &Assignment| matches!(assignment, Assignment::Value(_, value) if matches!(**value, Expr::Value(_)));
+    let is_choosy = |it: &Matching| it.predicate.is_some() || !it.joined.is_empty();
     let (mut needed, reads) = match &dml.change {
         Change::Insert(insert) => match &insert.on_conflict {
             Some(conflict) if !conflict.assignments.is_empty() => (vec![Insert, Update], true),
             conflict => (vec![Insert], conflict.as_ref().is_some_and(|it| it.target.is_some())),
         },
         Change::Update(assignments, matching) => {
-            (vec![Update], matching.predicate.is_some() || !assignments.iter().all(is_constant))
+            (vec![Update], is_choosy(matching) || !assignments.iter().all(is_constant))
         }
-        Change::Delete(matching) => (vec![Delete], matching.predicate.is_some()),
+        Change::Delete(matching) => (vec![Delete], is_choosy(matching)),
         Change::Merge(merge) => {
             let actions = merge.arms.iter().filter_map(|arm| arm.action.as_ref());
             let needed = actions.map(|action| match action {

@@ -2,11 +2,11 @@
 //! keys, and the tables of its built-in Iceberg catalog.
 //!
 //! Options are judged with their secrets filled in. What a connection reaches was checked when it was
-//! created, so `USAGE` on it is enough, unless the options beside it lead somewhere else.
+//! created, so `USAGE` on it is enough.
 
 use frazil_types::Result;
 
-use super::credentials::CONNECTION_OPTION;
+use super::credentials::{CONNECTION_OPTION, connection_reference};
 use super::rights::denied;
 use super::{
     Catalog, DEFAULT_DATABASE, Object, ObjectKind, Options, Power, Privilege, Rights, Surroundings,
@@ -20,6 +20,16 @@ const PATH_OPTIONS: [&str; 4] = [".location", "ca_pem_path", "ssl.root.cert", "p
 /// The starts of the options that choose an Iceberg catalog or store.
 const PLACE_OPTIONS: [&str; 8] =
     ["azblob.", "catalog.", "enable_config", "gcs.", "glue.", "hosted_", "s3.", "warehouse."];
+/// The starts of those that choose a broker, or how it is trusted.
+const ROUTE_OPTIONS: [&str; 7] = [
+    "kafka.brokers",
+    "properties.bootstrap",
+    "properties.enable.ssl",
+    "properties.metadata.broker",
+    "properties.sasl",
+    "properties.security",
+    "properties.ssl",
+];
 
 /// With no rights, any variable is let pass.
 struct Judging<'a>(Option<&'a Rights<'a>>);
@@ -49,12 +59,15 @@ impl Object {
 }
 
 impl Rights<'_> {
-    /// Refuses options that reach too far, and notes in the object what its stores must not reach.
+    /// Refuses options that reach too far, and notes in the object what its stores must not reach. A
+    /// superuser who alters another's object leaves that note as it is.
     pub fn limit_reach(&self, object: &mut Object) -> Result<()> {
-        (object.access.lacks_files, object.access.lacks_credentials) = (false, false);
         let Some((options, format)) = object.options().filter(|_| !self.is_superuser()) else {
             return Ok(());
         };
+        for options in format.iter().map(|it| &it.options).chain([options]) {
+            self.keep_to_connection(object, options)?;
+        }
         let all = object.resolve(options, &Judging(None))?;
         let mut own = options.clone();
         own.extend(
@@ -102,6 +115,24 @@ impl Rights<'_> {
         Ok(())
     }
 
+    /// Only its owner may have a connection's credentials sent elsewhere, or in another way.
+    fn keep_to_connection(&self, object: &Object, options: &Options) -> Result<()> {
+        let copy = options
+            .get(CONNECTION_OPTION)
+            .and_then(|name| object.references.get(&connection_reference(name)));
+        let connection = copy.and_then(|copy| self.catalog.get(copy.id));
+        let leads_elsewhere = |name: &&String| {
+            *name == "schema.registry"
+                || PLACE_OPTIONS.iter().chain(&ROUTE_OPTIONS).any(|start| name.starts_with(start))
+        };
+        match (connection.filter(|it| !self.owns(it)), options.keys().find(leads_elsewhere)) {
+            (Some(connection), Some(name)) => Err(denied(format!(
+                "must be owner of {connection} to set option \"{name}\" beside it"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// A table of the built-in catalog follows the sink or table that feeds it: `SELECT` reads it, and
     /// the owner changes it. Any other belongs to those who may create it.
     pub fn may_use_lake_table(&self, namespace: &str, name: &str, writes: bool) -> bool {
@@ -146,10 +177,12 @@ impl Catalog {
 /// A Unix socket counts as a file: the server would connect to it as its own user.
 fn names_file(option: &str, value: &str) -> bool {
     let is_url = matches!(option, "jdbc.url" | "catalog.uri");
-    let value = value.trim().to_lowercase();
+    // A URL's parser skips tabs and line breaks.
+    let value = value.replace(char::is_whitespace, "").to_lowercase();
     PATH_OPTIONS.iter().any(|end| option.ends_with(end)) && value != SECRET_FILE
         || matches!(option, "host" | "hostname") && value.contains('/')
-        || is_url && ["sslrootcert", "host=", "%"].iter().any(|part| value.contains(part))
+        || is_url
+            && ["sslrootcert", "ssl.root", "host=", "%"].iter().any(|part| value.contains(part))
 }
 
 /// A key file of Google's may itself name files and programs to take a token from.

@@ -114,15 +114,15 @@ impl Archive {
         warehouse: PathBuf,
     ) -> anyhow::Result<(String, u64, u64)> {
         let name = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string();
-        let last = match self.names().await?.last() {
-            Some(last) => self.read(last).await?.files,
-            None => Vec::new(),
-        };
+        let (mut last, mut kept) = (Vec::new(), HashSet::new());
+        for name in self.names().await? {
+            last = self.read(&name).await?.files;
+            kept.extend(last.iter().map(|it| it.hash.clone()));
+        }
         // A file that no manifest names may be what is left of an interrupted copy.
         let there =
             HashSet::<_>::from_iter(self.store.list(&format!("{}/files", self.root)).await?);
-        let mut kept: HashSet<_> =
-            last.iter().map(|it| it.hash.clone()).filter(|it| there.contains(it)).collect();
+        kept.retain(|hash| there.contains(hash));
         let files = describe(checkpoint, &last)?;
         let new = Vec::from_iter(files.iter().filter(|file| kept.insert(file.hash.clone())));
         let (copied, all) =

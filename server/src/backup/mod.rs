@@ -61,7 +61,6 @@ pub async fn back_up(args: &BackupArgs) -> anyhow::Result<()> {
     if checkpoint.path().join(KEY_FILE).exists() {
         println!("It has {KEY_FILE}, so whoever can read it can read the secrets too.");
     }
-    drop(checkpoint);
     if let Some(keep) = args.keep {
         println!("Removed {} older backups.", archive.keep_newest(keep.get()).await?);
     }

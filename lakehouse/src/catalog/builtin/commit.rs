@@ -83,7 +83,10 @@ impl BuiltinCatalog {
         };
         let warehouse = self.warehouse_of(&next.version.pointer);
         warehouse.check_locations(&next.version.metadata)?;
-        warehouse.check_files(&commit.updates)?;
+        // Or a table could be given the rows of one that its writer may not read.
+        for file in warehouse.check_files(&commit.updates, next.version.metadata.location())? {
+            check_unshared(file, name, &*self.shared.pointers.read().await?)?;
+        }
         Ok(next)
     }
 

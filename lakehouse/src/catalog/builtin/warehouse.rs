@@ -62,9 +62,13 @@ impl Warehouse {
         paths.try_for_each(|path| check_inside(path, location))
     }
 
-    /// Checks the files that a commit refers to.
-    pub fn check_files(&self, updates: &[TableUpdate]) -> CatalogResult<()> {
-        let mut files = updates.iter().filter_map(|update| match update {
+    /// Checks the files that a commit refers to, and gives those that are not under `location`.
+    pub fn check_files<'u>(
+        &self,
+        updates: &'u [TableUpdate],
+        location: &str,
+    ) -> CatalogResult<Vec<&'u str>> {
+        let files = updates.iter().filter_map(|update| match update {
             TableUpdate::AddSnapshot { snapshot } => Some(snapshot.manifest_list()),
             TableUpdate::SetStatistics { statistics } => Some(&statistics.statistics_path),
             TableUpdate::SetPartitionStatistics { partition_statistics } => {
@@ -72,7 +76,8 @@ impl Warehouse {
             }
             _ => None,
         });
-        files.try_for_each(|file| check_inside(file, &self.root))
+        files.clone().try_for_each(|file| check_inside(file, &self.root))?;
+        Ok(files.filter(|file| check_inside(file, location).is_err()).collect())
     }
 }
 

@@ -7,7 +7,7 @@ use frazil_types::{Error, Notice, Result, SqlState};
 use super::options::{invalid, retention_period, set_rate_limit};
 use super::{sequence, text};
 use crate::binder::Binder;
-use crate::catalog::{Object, ObjectId, ObjectKind, Privilege, name_taken};
+use crate::catalog::{Object, ObjectId, ObjectKind, Privilege, denied, name_taken};
 use crate::definition::Edit;
 use crate::parser::ddl::syntax::{Alter, Change, Target};
 
@@ -38,7 +38,10 @@ impl<'a> Binder<'a> {
                 return Err(Error::new(SqlState::ReservedName, message)
                     .with_detail("The prefix \"pg_\" is reserved for system schemas."));
             }
-            Change::Rename(name) => return self.renamed(object, &name.value),
+            Change::Rename(name) => {
+                self.require_right_to_name(object, self.context.role)?;
+                return self.renamed(object, &name.value);
+            }
             Change::SetSchema(_) if matches!(object.kind, ObjectKind::Index(_)) => {
                 let message = format!("cannot change schema of index \"{}\"", object.name);
                 return Err(Error::new(SqlState::WrongObjectType, message)
@@ -52,13 +55,7 @@ impl<'a> Binder<'a> {
                     return Err(Error::new(SqlState::FeatureNotSupported, message));
                 }
                 let moved = std::iter::once(object).chain(self.context.catalog.parts_of(object.id));
-                let (parent, schema) = (schema.id, &schema.name);
-                let moved = moved.map(|object| Object {
-                    parent,
-                    schema: schema.clone(),
-                    ..Object::clone(object)
-                });
-                return moved.map(under_new_name).collect();
+                return moved.map(|object| in_schema(object, schema.id, &schema.name)).collect();
             }
             Change::Swap(name) => {
                 let other =
@@ -71,6 +68,9 @@ impl<'a> Binder<'a> {
                 if whole.id != object.id && owner != whole.access.owner {
                     let message = format!("cannot change the owner of {object}, a part of {whole}");
                     return Err(Error::new(SqlState::FeatureNotSupported, message));
+                }
+                if owner != whole.access.owner {
+                    self.require_right_to_name(whole, owner)?;
                 }
                 return Ok(self.give(whole, owner));
             }
@@ -109,16 +109,30 @@ impl<'a> Binder<'a> {
         Ok(vec![replace(changed)])
     }
 
+    /// To rename an object, or to be given it, takes the right to create one in its place.
+    fn require_right_to_name(&self, object: &Object, role: ObjectId) -> Result<()> {
+        let (catalog, rights) = (self.context.catalog, self.rights());
+        match (&object.kind, catalog.get(object.parent)) {
+            _ if rights.is_superuser() || object.is_temporary() => Ok(()),
+            (ObjectKind::Schema, Some(database)) => rights.require(Privilege::Create, database),
+            (ObjectKind::Database, _) if !rights.has_attribute(|role| role.creates_databases) => {
+                Err(denied(format!("permission denied to change {object}")))
+            }
+            (ObjectKind::Database, _) | (_, None) => Ok(()),
+            (_, Some(schema)) => catalog.rights(role).require(Privilege::Create, schema),
+        }
+    }
+
     /// A schema's objects carry its name, and so does a view's replacement.
     fn renamed(&self, object: &Object, name: &str) -> Result<Vec<Edit>> {
         let catalog = self.context.catalog;
         let is_schema = object.kind == ObjectKind::Schema;
         let inside = catalog.objects().filter(|inner| is_schema && inner.parent == object.id);
-        let inside = inside.map(|inner| Object { schema: name.to_owned(), ..Object::clone(inner) });
+        let inside = inside.map(|inner| in_schema(inner, object.id, name));
         let named =
             std::iter::once(object).chain(catalog.replacement_of(object.id).map(|new| &**new));
         let named = named.map(|object| Object { name: name.to_owned(), ..object.clone() });
-        named.chain(inside).map(under_new_name).collect()
+        named.map(under_new_name).chain(inside).collect()
     }
 
     fn rename_key(&self, table: &Object, id: ObjectId, name: &str) -> Result<Edit> {
@@ -186,6 +200,19 @@ impl<'a> Binder<'a> {
         }
         Ok(())
     }
+}
+
+/// An Iceberg table whose namespace was the old schema by default stays where it is.
+fn in_schema(object: &Object, parent: ObjectId, schema: &str) -> Result<Edit> {
+    let mut moved = Object { parent, schema: schema.to_owned(), ..object.clone() };
+    if moved.builtin_table() != object.builtin_table()
+        && let Some((options, _)) = moved.options_mut()
+    {
+        let pinned = [("database.name".to_owned(), object.schema.clone())];
+        options.extend(pinned.clone());
+        text::set_options(&mut moved, &pinned.into())?;
+    }
+    under_new_name(moved)
 }
 
 fn under_new_name(object: Object) -> Result<Edit> {

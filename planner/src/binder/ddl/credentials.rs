@@ -74,6 +74,10 @@ impl<'a> Binder<'a> {
         take_rate_limits(options, &mut controls)?;
         let connector =
             options.get("connector").map_or_else(String::new, |name| name.to_lowercase());
+        // The connector decides which checks apply, so it cannot come from elsewhere.
+        if connector.contains("${") {
+            return Err(invalid("option \"connector\" cannot be a secret or a variable"));
+        }
         let (options, format) = (options.clone(), format.map(|format| format.options.clone()));
         object.controls = controls;
         self.refer(object, &options, &connector)?;

@@ -31,7 +31,12 @@ impl Settings {
             settings.configure(&name, &value)?;
         }
         if let Some((_, role)) = catalog.role(user) {
-            settings.configure_all(&role.settings)?;
+            // A role that it can no longer become must not lock it out.
+            let mut own = role.settings.clone();
+            own.retain(|name, value| {
+                name != "role" || catalog.acting_role(user, Some(value)).is_ok()
+            });
+            settings.configure_all(&own)?;
             settings.describe("is_superuser", &show_bool(role.is_superuser))?;
         }
         Ok(settings)
