@@ -5,7 +5,7 @@ use csv_core::{ReadFieldResult, ReadRecordResult, Reader, ReaderBuilder};
 use frazil_types::{Column, Datum, Json, Result, SqlType, TimeZone};
 
 use super::json::excerpt;
-use super::json::write::{separate, write_key, write_value};
+use super::json_writer::{separate, write_key, write_value};
 use super::{Carrier, Fault};
 use crate::OptionReader;
 use crate::options::{invalid, invalid_value};

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Fault;
-use super::json::write::{separate, write_key, write_value};
+use super::json_writer::{separate, write_key, write_value};
 
 /// What stands for a large value that an update did not touch.
 const PLACEHOLDER: &str = "\"__debezium_unavailable_value\"";

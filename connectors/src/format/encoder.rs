@@ -4,7 +4,8 @@ use frazil_types::{Column, Datum, Error, Result, SqlState, SqlType, TimeZone};
 
 use super::Envelope;
 use super::avro::AvroWriter;
-use super::json::{JsonStyle, excerpt};
+use super::json::excerpt;
+use super::json_writer::JsonStyle;
 use super::protobuf::{Declaration, Places, ProtobufWriter};
 use super::schema_registry::SchemaRegistry;
 use crate::options::{invalid, unknown};

@@ -15,6 +15,7 @@ mod encoder;
 mod encoding;
 mod include;
 mod json;
+mod json_writer;
 mod protobuf;
 mod schema_registry;
 
@@ -26,7 +27,8 @@ pub(crate) use self::encoder::{Encoder, text};
 pub(crate) use self::encoding::Encoding;
 use self::include::Included;
 use self::json::EpochUnit;
-pub(crate) use self::json::{JsonStyle, is_whole_message};
+pub(crate) use self::json::is_whole_message;
+pub(crate) use self::json_writer::JsonStyle;
 use crate::options::invalid;
 use crate::registry::supported;
 use crate::{OptionReader, SourceSpec};

@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 
 pub use self::write::AvroWriter;
 use super::Fault;
-use super::json::write::{separate, write_key};
+use super::json_writer::{separate, write_key};
 use super::schema_registry::{Registered, SchemaRegistry, unframe, unknown_id};
 use crate::{OptionReader, wait_for};
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{MAX_DEPTH, Parsed};
 use crate::format::Fault;
-use crate::format::json::write::{separate, write_key, write_value};
+use crate::format::json_writer::{separate, write_key, write_value};
 use crate::format::schema_registry::read_zigzag;
 
 /// Items such as null take no bytes, so a short message could stand for any number of them.

@@ -14,7 +14,6 @@ mod scanner;
 #[cfg(test)]
 mod tests;
 mod time;
-pub(super) mod write;
 
 use frazil_types::{Batch, Column, Result};
 
@@ -23,7 +22,6 @@ use keys::Keys;
 use scanner::{Kind, Scanner, SyntaxError, Token};
 
 pub(super) use time::EpochUnit;
-pub(crate) use write::JsonStyle;
 
 /// The value that the current message has for a column.
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ use prost_reflect::{
 
 use super::TIMESTAMP;
 use crate::format::Fault;
-use crate::format::json::write::{separate, write_key, write_value};
+use crate::format::json_writer::{separate, write_key, write_value};
 
 const DURATION: &str = "google.protobuf.Duration";
 
