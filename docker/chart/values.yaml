@@ -1,0 +1,23 @@
+# Built from docker/Dockerfile, and pushed to where the cluster can pull it.
+image: frazil:0.1.0
+
+# Required: a Secret whose keys become variables. It must have FRAZIL_ROOT_PASSWORD, and may have
+# FRAZIL_SECRET_KEY and cloud keys.
+secret: ""
+
+# A Secret of type kubernetes.io/tls, for both ports.
+tlsSecret: ""
+
+# Flags of `frazil serve`, by their names.
+settings:
+  memory-limit: 4GiB
+  log-format: json
+
+storage:
+  size: 100Gi
+  className: ""
+
+# Leave room above memory-limit, which bounds each part of the server and not their sum.
+resources:
+  requests: { cpu: 2, memory: 6Gi }
+  limits: { memory: 6Gi }

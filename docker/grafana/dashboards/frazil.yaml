@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: Frazil
+    type: file
+    options: { path: /dashboards }
