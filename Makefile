@@ -8,9 +8,9 @@ PYTHON := bin=$$(scripts/install.sh python) && "$$bin/python"
 PYTEST := $(PYTHON) -m pytest
 RELEASE_PYTEST := export FRAZIL_BIN="$(CARGO_TARGET_DIR)/release/frazil" && $(PYTEST) --timeout 0 -s
 
-.PHONY: help demo build release test lint bench lake-bench cdc-bench crash-campaign cdc-campaign \
+.PHONY: help demo example deb build release test lint bench lake-bench cdc-bench crash-campaign cdc-campaign \
 	differential-campaign write-campaign query-campaign memory-campaign lake-campaign \
-	engines-check superset-check
+	chaos-campaign fuzz soak restart-check engines-check superset-check install-check
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -18,6 +18,14 @@ help: ## List the targets
 
 demo: build ## Stream orders from Kafka through a view into Iceberg
 	"$(CARGO_TARGET_DIR)/debug/frazil" demo $(ARGS)
+
+example: build ## Run one of examples/, as in: make example NAME=fleet
+	export PYTHONPATH=tests && $(PYTHON) examples/run.py $(NAME)
+
+deb: ## Build a Debian package, with RocksDB compiled in
+	scripts/install.sh compiler
+	env -u ROCKSDB_LIB_DIR cargo build $(WORKSPACE) --release --target-dir "$(CARGO_TARGET_DIR)/deb"
+	packaging/deb.sh "$(CARGO_TARGET_DIR)/deb/release/frazil" "$(CARGO_TARGET_DIR)"
 
 build: ## Build with the dev profile
 	$(CARGO) build $(WORKSPACE)
@@ -31,7 +39,7 @@ test: build ## Run the unit tests, the SQL suites and the end-to-end tests
 
 lint: ## Check the formatting, lints and types of all Rust and Python
 	cargo fmt --all --check
-	$(CARGO) clippy $(WORKSPACE) --all-targets -- -D warnings
+	$(CARGO) clippy $(WORKSPACE) --all-targets --all-features -- -D warnings
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
@@ -66,6 +74,22 @@ memory-campaign: release ## Stay inside 1 GiB with more state than that, a hot k
 
 lake-campaign: release ## Write 50 million rows, 1,000 partitions and 1,000 commits to Iceberg
 	$(RELEASE_PYTEST) tests/test_iceberg_scale.py --full-size $(ARGS)
+
+chaos-campaign: release ## Put Kafka, a capture, views and sinks through 500 faults
+	$(RELEASE_PYTEST) tests/test_chaos.py --faults 500 --seed random $(ARGS)
+
+fuzz: ## Fuzz the SQL parser and planner, the forms of values and the JSON decoder
+	fuzz/run.sh $(or $(ARGS),600)
+
+soak: release ## See memory, disk, open files and Iceberg files level off in an hour under load
+	$(RELEASE_PYTEST) tests/check_soak.py $(ARGS)
+
+restart-check: release ## Time a restart after kill -9, with 10 GB of state
+	export PYTHONPATH=tests FRAZIL_BIN="$(CARGO_TARGET_DIR)/release/frazil" && \
+		$(PYTHON) bench/restart.py $(ARGS)
+
+install-check: ## Run the demo from cargo install of a git URL, and from a Debian package
+	$(PYTEST) tests/check_install.py --timeout 0 -s $(ARGS)
 
 engines-check: build ## Share tables with Spark, Trino and Hive; keep them in MinIO, GCS and Azure
 	$(PYTEST) tests/check_engines.py tests/check_stores.py --timeout 0 $(ARGS)

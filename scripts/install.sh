@@ -13,6 +13,8 @@
 #   dbt         dbt with its RisingWave adapter, in a virtual environment of its own
 #   superset    Apache Superset, in a virtual environment of its own
 #   namespaces  unshare, nsenter and ip, for tests that need a network or a disk of their own
+#   dpkg        what builds a Debian package
+#   fuzz        cargo fuzz
 #   chromium    the browser that the console is tested in
 #   prometheus  Prometheus and promtool
 #   helm        Helm, to lint and render the chart
@@ -146,6 +148,16 @@ install_compose() {
 install_namespaces() {
   has unshare && has nsenter && has ip || from_debian util-linux iproute2
   dirname "$(command -v unshare)"
+}
+
+install_dpkg() {
+  has dpkg-shlibdeps || from_debian dpkg-dev
+  dirname "$(command -v dpkg-shlibdeps)"
+}
+
+install_fuzz() {
+  [ -x "$tools/fuzz/bin/cargo-fuzz" ] || cargo install --quiet --locked --debug --root "$tools/fuzz" cargo-fuzz >&2
+  echo "$tools/fuzz/bin"
 }
 
 install_chromium() {

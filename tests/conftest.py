@@ -11,6 +11,7 @@ from harness.lake import ACCESS_KEY, REGION, SECRET_KEY
 from harness.mysql import Mysql, MysqlServer
 from harness.proxy import Proxy
 from harness.schema_registry import SchemaRegistry
+from harness.small_disk import SmallDisk
 from harness.upstream import Upstream
 
 SERVERS = pytest.StashKey[list[Frazil]]()
@@ -19,6 +20,8 @@ SERVERS = pytest.StashKey[list[Frazil]]()
 def pytest_addoption(parser):
     parser.addoption("--seed", default="1", help="for the random tests: a number, or 'random'")
     parser.addoption("--kills", type=int, default=4, help="how often the crash test kills")
+    parser.addoption("--faults", type=int, default=16, help="how many the chaos test causes")
+    parser.addoption("--minutes", type=float, default=60, help="how long the soak lasts")
     parser.addoption("--rounds", type=int, default=6, help="rounds of writes to compare views over")
     parser.addoption("--queries", type=int, default=500, help="random queries to compare")
     parser.addoption("--views", type=int, default=120, help="random views to compare")
@@ -85,6 +88,12 @@ def new_frazil(request, tmp_path):
 def frazil(new_frazil):
     """A running server with no objects. Its built-in catalog is `frazil.lake`."""
     return new_frazil()
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with SmallDisk(tmp_path / "disk", mebibytes=400) as disk:
+        yield disk
 
 
 @pytest.fixture

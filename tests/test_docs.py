@@ -1,4 +1,4 @@
-"""The SQL in the guide to streaming runs, and psql prints what the guide says that it prints.
+"""The SQL in the guides runs, and psql prints what they say that it prints.
 
 Each page is one session on a new server. A `sql` block prints the `text` block straight after it,
 or nothing if there is none.
@@ -10,11 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from harness import eventually
 from harness.process import install
 
 DOCS = Path(__file__).parent.parent / "docs"
 EXAMPLE = re.compile(r"^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.M | re.S)
-PAGES = [DOCS / "streaming.md", *sorted(DOCS.glob("streaming/*.md"))]
+PAGES = [DOCS / f"{name}.md" for name in ("quick-start", "security", "streaming")]
+PAGES += sorted(DOCS.glob("streaming/*.md"))
 SEPARATOR = "-- next example --"
 
 
@@ -49,3 +51,18 @@ def test_the_reference_lists_the_system_tables_as_they_are(frazil):
         FROM information_schema.columns WHERE table_schema = 'frazil' GROUP BY 1
     """)
     assert {table: re.findall(r"\w+", columns) for table, columns in listed} == dict(actual)
+
+
+def test_the_readme_s_pipeline_runs(frazil, topic):
+    ((sql, _),) = EXAMPLE.findall((DOCS.parent / "README.md").read_text())
+    frazil.execute(
+        sql.replace("localhost:9092", topic.brokers).replace("'orders'", f"'{topic.name}'")
+    )
+    topic.send([{"product_id": 1, "quantity": 2, "unit_price": 3, "created_at": "2025-01-01"}])
+    eventually(lambda: frazil.rows("SELECT total FROM revenue") == [(6,)])
+
+
+def test_every_metric_is_listed(frazil):
+    served = set(re.findall(r"^# TYPE frazil_(\w+)", frazil.get("/metrics")[1], re.M))
+    rows = re.findall(r"^\| (`[^|]*)", (DOCS / "monitoring.md").read_text(), re.M)
+    assert {name.removesuffix("_total") for name in re.findall(r"\w+", str(rows))} == served

@@ -13,7 +13,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from harness import HOST, Kafka, assert_same_rows, eventually, free_port, unique_name
-from harness.tls_front import TlsFront
+from harness.relay import TlsFront
 
 REJECTED = 'SELECT partition::int, "offset", payload, reason FROM frazil.rejected_rows'
 

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -10,7 +9,6 @@ from psycopg import errors
 
 from harness import eventually
 from harness.database import refusal
-from harness.small_disk import SmallDisk
 
 
 def test_connections(new_frazil):
@@ -88,12 +86,6 @@ def test_a_request_that_is_too_large(frazil):
     many = {"sql": "SELECT generate_series(1, 1000000000)"}
     (result,) = frazil.request("POST", "/sql", json=many).json()["results"]
     assert (len(result["rows"]), result["tag"]) == (10_000, None)
-
-
-@pytest.fixture
-def disk(tmp_path: Path):
-    with SmallDisk(tmp_path / "disk", mebibytes=400) as disk:
-        yield disk
 
 
 @pytest.mark.parametrize("left", [20 << 20, 0], ids=["below the reserve", "to the last byte"])

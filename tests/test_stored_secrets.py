@@ -19,11 +19,12 @@ def holders(directory: Path, text: str) -> list[Path]:
 
 
 def test_secrets_passwords_and_options_are_encrypted(frazil, topic):
+    options = {"topic": "${name}", "properties.client.id": "third-hidden"}
     frazil.execute(f"""
         CREATE SECRET name WITH (backend = 'meta') AS '{topic.name}';
         CREATE SECRET unused WITH (backend = 'meta') AS 'first-hidden';
         CREATE USER ann PASSWORD 'second-hidden';
-        CREATE TABLE t (n int) {topic.source_clause({"topic": "${name}", "properties.client.id": "third-hidden"})};
+        CREATE TABLE t (n int) {topic.source_clause(options)};
         CREATE TABLE plain (v text); INSERT INTO plain VALUES ('in-the-clear')
     """)
     frazil.kill()
