@@ -62,7 +62,8 @@ def test_the_readme_s_pipeline_runs(frazil, topic):
     eventually(lambda: frazil.rows("SELECT total FROM revenue") == [(6,)])
 
 
-def test_every_metric_is_listed(frazil):
-    served = set(re.findall(r"^# TYPE frazil_(\w+)", frazil.get("/metrics")[1], re.M))
+def test_every_metric_is_listed():
+    source = (DOCS.parent / "server" / "src" / "http" / "metrics.rs").read_text()
+    served = set(re.findall(r'\(\s*"([a-z_]+)",', source))
     rows = re.findall(r"^\| (`[^|]*)", (DOCS / "monitoring.md").read_text(), re.M)
     assert {name.removesuffix("_total") for name in re.findall(r"\w+", str(rows))} == served

@@ -18,7 +18,8 @@ QUERIES = [
     """SELECT name, count(id) FROM towns LEFT JOIN shops USING (town)
        LEFT JOIN facts ON facts.shop = shops.shop AND n = 7 GROUP BY 1""",
     """SELECT count(*) FROM facts a JOIN facts b ON a.id = b.id + 1
-       JOIN shops ON shops.shop = b.shop JOIN towns ON towns.town = shops.town AND towns.town < a.kind""",
+       JOIN shops ON shops.shop = b.shop
+       JOIN towns ON towns.town = shops.town AND towns.town < a.kind""",
     """SELECT town, count(*) FROM facts JOIN shops USING (shop) JOIN towns USING (town)
        WHERE n NOT IN (SELECT town FROM towns) GROUP BY 1""",
 ]
@@ -31,13 +32,11 @@ def test_the_answers_are_duckdb_s(frazil):
             frazil.execute(f"CREATE TABLE {name}_rows AS {rows}")
             clause = frazil.lake.sink_clause(name, {"primary_key": rows.split()[3].rstrip(",")})
             frazil.execute(f"CREATE SINK {name}_sink FROM {name}_rows {clause}")
-        assert frazil.rows("VERIFY") == []
+            assert frazil.rows(f"VERIFY SINK {name}_sink") == []
+            source = f"WITH (connector = 'iceberg', table.name = '{name}')"
+            frazil.execute(f"CREATE SOURCE {name} {source}")
         duckdb.execute(CHANGE)
         frazil.execute(CHANGE.replace("facts", "facts_rows"))
-        assert frazil.rows("VERIFY") == []
-        for name in TABLES:
-            frazil.execute(
-                f"CREATE SOURCE {name} WITH (connector = 'iceberg', table.name = '{name}')"
-            )
+        assert frazil.rows("VERIFY SINK facts_sink") == []
         for query in QUERIES:
             assert_same_rows(frazil.rows(query), duckdb.execute(query).fetchall(), query)

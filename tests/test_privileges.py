@@ -297,9 +297,9 @@ def test_a_catalog_that_points_at_the_server_s_files_is_not_followed(frazil, eve
     eve.execute(f"CREATE CONNECTION rest WITH ({eve_s})")
     lake = "connector = 'iceberg', connection = rest, database.name = 'public', table.name = 'lake'"
     read = f"CREATE SOURCE new WITH ({lake}); TABLE new"
-    assert "pg_read_server_files" in refusal(eve, read)
+    assert "may not use the server's own files" in refusal(eve, read)
     frazil.execute("ALTER CONNECTION rest CONNECTOR WITH (catalog.token = 'renewed')")
-    assert "pg_read_server_files" in refusal(eve, read)
+    assert "may not use the server's own files" in refusal(eve, read)
 
 
 def test_a_default_role_that_is_gone_locks_nobody_out(frazil):
