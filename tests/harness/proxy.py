@@ -1,5 +1,6 @@
 """An HTTP proxy in front of a catalog or a store of the test's own, to count and spoil requests."""
 
+import contextlib
 import http.client
 import http.server
 import threading
@@ -91,7 +92,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.send_response_only(reply.status)
         for name, value in {"content-length": str(len(reply.body)), **reply.headers}.items():
             self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(reply.body)
+        # Its client may have been killed.
+        with contextlib.suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(reply.body)
 
     do_DELETE = do_HEAD = do_POST = do_PUT = do_GET
