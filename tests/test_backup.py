@@ -72,6 +72,7 @@ def test_only_what_is_new_is_copied_and_old_backups_go(frazil, restored, tmp_pat
 
     frazil.execute("INSERT INTO t VALUES ('and the last')")
     frazil.kill()
+    shutil.copytree(frazil.data_dir, tmp_path / "it can also be copied")
     name = back_up(frazil, kept, "--keep", "1")
     assert [file.stem for file in (kept / "backups").iterdir()] == [name]
     assert restored(kept).value("SELECT count(*) FROM t") == 50_002

@@ -1,12 +1,11 @@
 //! A checkpoint: a data directory of its own, in `scratch/`, made of links to the real one's files.
 //!
-//! A running server makes one for whoever connects to the socket in its data directory, which only its
-//! own user can. It answers with a line of JSON, and removes the checkpoint when the caller hangs up.
+//! A running server makes one when its own user, or root, connects to its socket. It answers with a line
+//! of JSON, and removes the checkpoint when the caller hangs up.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,7 +18,6 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::engine::KEY_FILE;
 
 pub const WAREHOUSE: &str = "warehouse";
-const SOCKET: &str = "backup.sock";
 const STORE_MEMORY: usize = 64 << 20;
 
 pub enum Checkpoint {
@@ -41,11 +39,8 @@ impl Checkpoint {
             data_dir.join("FORMAT").try_exists()?,
             "{shown} is not a data directory of Frazil's"
         );
-        let directory = File::open(data_dir)?;
-        let mut connection = match UnixStream::connect(socket_in(&directory)).await {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) =>
-            {
+        let mut connection = match UnixStream::connect(socket_of(data_dir)?).await {
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
                 let store = Store::open(data_dir, STORE_MEMORY)?;
                 let folder = make(&store, data_dir);
                 store.stop_compacting();
@@ -55,6 +50,7 @@ impl Checkpoint {
                 connection.with_context(|| format!("could not reach the server of {shown}"))?
             }
         };
+        check_peer(&connection, data_dir)?;
         let mut line = String::new();
         BufReader::new(&mut connection).read_line(&mut line).await?;
         let reply: Result<PathBuf, String> =
@@ -71,20 +67,23 @@ impl Checkpoint {
     }
 }
 
-/// A socket's address may have only 107 bytes.
-fn socket_in(directory: &File) -> String {
-    format!("/proc/self/fd/{}/{SOCKET}", directory.as_raw_fd())
+/// An abstract address, since a socket among the files would trip the tools that copy a directory.
+fn socket_of(data_dir: &Path) -> io::Result<String> {
+    fs::metadata(data_dir).map(|it| format!("\0frazil-backup-{}-{}", it.dev(), it.ino()))
+}
+
+/// Anyone can use such an address, so each side checks the other. The server has made `scratch`.
+fn check_peer(connection: &UnixStream, data_dir: &Path) -> anyhow::Result<()> {
+    let trusted = [0, fs::metadata(data_dir.join("scratch"))?.uid()];
+    ensure!(
+        trusted.contains(&connection.peer_cred()?.uid()),
+        "a backup and its server must run as the same user"
+    );
+    Ok(())
 }
 
 pub async fn offer_checkpoints(store: Arc<Store>, data_dir: PathBuf) {
-    let listen = || {
-        let directory = File::open(&data_dir)?;
-        let socket = socket_in(&directory);
-        unless_missing(fs::remove_file(&socket))?;
-        let listener = UnixListener::bind(&socket)?;
-        fs::set_permissions(&socket, Permissions::from_mode(0o600)).map(|()| listener)
-    };
-    let mut listener = match listen() {
+    let mut listener = match socket_of(&data_dir).and_then(UnixListener::bind) {
         Ok(listener) => listener,
         Err(error) => {
             return tracing::warn!("no backup can be made while this server runs: {error}");
@@ -97,7 +96,10 @@ pub async fn offer_checkpoints(store: Arc<Store>, data_dir: PathBuf) {
 }
 
 async fn lend(mut caller: UnixStream, store: Arc<Store>, data_dir: PathBuf) -> anyhow::Result<()> {
-    let made = tokio::task::spawn_blocking(move || make(&store, &data_dir)).await?;
+    let made = match check_peer(&caller, &data_dir) {
+        Ok(()) => tokio::task::spawn_blocking(move || make(&store, &data_dir)).await?,
+        Err(refusal) => Err(refusal),
+    };
     let reply = made
         .as_ref()
         .map(|it| it.path().file_name().map(Path::new))

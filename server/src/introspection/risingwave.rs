@@ -9,10 +9,13 @@ impl SessionInfo {
     pub(super) fn risingwave_rows(&self, name: &str) -> Option<Vec<Row>> {
         let stored = self.objects().filter(|object| object.id >= Catalog::FIRST_USER_ID);
         let rights = self.rights();
+        // dbt puts the grantee in a `REVOKE`, so `PUBLIC` needs a name.
+        let spelled =
+            |item: String| if item.starts_with('=') { format!("public{item}") } else { item };
         let named = |object: &Object| {
             row! {
                 id: object.id, name: &object.name, owner: self.catalog.owner_of(object),
-                acl: self.access_list(object).unwrap_or_default(),
+                acl: Vec::from_iter(self.access_list(object).into_iter().flatten().map(spelled)),
             }
         };
         let listed = |object: &Object| {
