@@ -20,7 +20,7 @@ demo: build ## Stream orders from Kafka through a view into Iceberg
 	"$(CARGO_TARGET_DIR)/debug/frazil" demo $(ARGS)
 
 example: build ## Run one of examples/, as in: make example NAME=fleet
-	export PYTHONPATH=tests && $(PYTHON) examples/run.py $(NAME)
+	export PYTHONPATH=tests && $(PYTHON) examples/watch.py $(NAME)
 
 deb: ## Build a Debian package, with RocksDB compiled in
 	scripts/install.sh compiler

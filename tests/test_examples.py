@@ -9,7 +9,7 @@ import pytest
 from harness import Process, eventually
 from harness.process import REPOSITORY
 
-RUNNER = REPOSITORY / "examples" / "run.py"
+RUNNER = REPOSITORY / "examples" / "watch.py"
 examples = runpy.run_path(RUNNER)
 
 
