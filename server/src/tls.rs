@@ -1,4 +1,4 @@
-//! The certificate that both ports present.
+//! TLS, as both ports use it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,6 +7,12 @@ use anyhow::{Context, ensure};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// A connection, encrypted or not.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 
 pub fn load(chain: &Path, key: &Path) -> anyhow::Result<Arc<ServerConfig>> {
     let unreadable = |path: &Path| format!("could not read {}", path.display());

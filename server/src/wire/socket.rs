@@ -16,12 +16,13 @@ use pgwire::messages::Message;
 use pgwire::messages::response::SslResponse;
 use rustls::ServerConfig;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
 use super::Failure;
 use super::stream::Shared;
+use crate::tls::Stream;
 
 const READ_BYTES: usize = 8 << 10;
 /// A long reply is written whenever this much of it is ready.
@@ -31,10 +32,6 @@ const KEPT_BYTES: usize = 4 * WRITE_BYTES;
 const LINGER: Duration = Duration::from_secs(1);
 const KEEPALIVE: Duration = Duration::from_secs(300);
 const HANG_UP_CHECK: Duration = Duration::from_secs(1);
-
-trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 
 pub struct Socket {
     tcp: Shared,
