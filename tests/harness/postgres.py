@@ -71,7 +71,8 @@ class Postgres(Database):
 
     @contextmanager
     def empty_database(self) -> Iterator[Database]:
-        name = unique_name("test")
+        """Roles belong to the whole server, so those made meanwhile go with the database."""
+        name, roles = unique_name("test"), self._roles()
         self.execute(f"CREATE DATABASE {name}")
         database = Database(f"{self.url.rpartition('/')[0]}/{name}")
         try:
@@ -79,3 +80,8 @@ class Postgres(Database):
         finally:
             database.disconnect()
             self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+            for role in self._roles() - roles:
+                self.execute(f"DROP ROLE {role}")
+
+    def _roles(self) -> set[str]:
+        return {role for (role,) in self.rows("SELECT quote_ident(rolname) FROM pg_roles")}
