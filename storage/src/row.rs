@@ -4,8 +4,13 @@
 //! has its length first, as a little-endian `u32`. A row's end is known from its types, so rows can
 //! be joined end to end.
 
-use arrow::array::{ArrayData, ArrayRef, BooleanArray, NullBufferBuilder, make_array};
-use arrow::buffer::{Buffer, MutableBuffer};
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayData, ArrayRef, BinaryArray, BooleanArray, Int64Array, NullBufferBuilder, StringArray,
+    make_array,
+};
+use arrow::buffer::{Buffer, MutableBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use frazil_types::{Batch, Datum, Error, Result, SqlType};
@@ -126,60 +131,88 @@ impl RowDecoder {
 
 struct ColumnDecoder {
     ty: DataType,
-    width: Option<usize>,
     nulls: NullBufferBuilder,
-    values: MutableBuffer,
-    /// Used only if `width` is `None`.
-    offsets: Vec<i32>,
+    values: Values,
+}
+
+enum Values {
+    /// Of 8 bytes each. With that known, the commonest case needs no call.
+    Words(Vec<i64>),
+    Fixed {
+        width: usize,
+        bytes: MutableBuffer,
+    },
+    Variable {
+        offsets: Vec<i32>,
+        bytes: Vec<u8>,
+    },
 }
 
 impl ColumnDecoder {
     fn new(ty: DataType) -> Result<Self> {
-        let (nulls, values) = (NullBufferBuilder::new(0), MutableBuffer::new(0));
-        Ok(Self { width: cells::width(&ty)?, ty, nulls, values, offsets: vec![0] })
+        let values = match cells::width(&ty)? {
+            Some(8) => Values::Words(Vec::new()),
+            Some(width) => Values::Fixed { width, bytes: MutableBuffer::new(0) },
+            None => Values::Variable { offsets: vec![0], bytes: Vec::new() },
+        };
+        Ok(Self { ty, nulls: NullBufferBuilder::new(0), values })
     }
 
     /// Takes one value from the front of `row`, and returns the rest.
     #[inline]
     fn push<'a>(&mut self, row: &'a [u8]) -> Option<&'a [u8]> {
-        let (&present, mut rest) = row.split_first()?;
-        self.nulls.append(present != 0);
-        if present != 0 && self.width == Some(size_of::<u64>()) {
-            // With the width known, the commonest case needs no call.
-            let (value, rest) = rest.split_first_chunk()?;
-            self.values.push(u64::from_ne_bytes(*value));
-            return Some(rest);
-        } else if present == 0 {
-            self.values.extend_zeros(self.width.unwrap_or(0));
-        } else {
-            let length = match self.width {
-                Some(width) => width,
-                None => {
-                    u32::from_le_bytes(rest.split_off(..LENGTH_BYTES)?.try_into().ok()?) as usize
+        let (&marker, mut rest) = row.split_first()?;
+        let is_present = marker != 0;
+        self.nulls.append(is_present);
+        match &mut self.values {
+            Values::Words(words) if is_present => {
+                words.push(i64::from_ne_bytes(*rest.split_off(..8)?.first_chunk()?))
+            }
+            Values::Words(words) => words.push(0),
+            Values::Fixed { width, bytes } if is_present => {
+                bytes.extend_from_slice(rest.split_off(..*width)?)
+            }
+            Values::Fixed { width, bytes } => bytes.extend_zeros(*width),
+            Values::Variable { offsets, bytes } => {
+                if is_present {
+                    let length =
+                        u32::from_le_bytes(*rest.split_off(..LENGTH_BYTES)?.first_chunk()?);
+                    bytes.extend_from_slice(rest.split_off(..length as usize)?);
                 }
-            };
-            self.values.extend_from_slice(rest.split_off(..length)?);
-        }
-        if self.width.is_none() {
-            self.offsets.push(self.values.len() as i32);
+                offsets.push(bytes.len() as i32);
+            }
         }
         Some(rest)
     }
 
     fn finish(mut self) -> Result<ArrayRef> {
         let (len, nulls) = (self.nulls.len(), self.nulls.finish());
-        if self.ty == DataType::Boolean {
-            let values = self.values.iter().map(|&byte| byte != 0).collect();
-            return Ok(std::sync::Arc::new(BooleanArray::new(values, nulls)));
-        }
-        let mut data = ArrayData::builder(self.ty).len(len).nulls(nulls);
-        if self.width.is_none() {
-            if i32::try_from(self.values.len()).is_err() {
-                return Err(ArrowError::OffsetOverflowError(self.values.len()).into());
+        let buffer = match (self.values, &self.ty) {
+            (Values::Variable { bytes, .. }, _) if i32::try_from(bytes.len()).is_err() => {
+                return Err(ArrowError::OffsetOverflowError(bytes.len()).into());
             }
-            data = data.add_buffer(Buffer::from_vec(self.offsets));
-        }
-        Ok(make_array(data.add_buffer(self.values.into()).build().map_err(Error::corrupt)?))
+            (Values::Variable { offsets, bytes }, ty) => {
+                let bytes =
+                    BinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls);
+                return Ok(match ty {
+                    DataType::Utf8 => {
+                        Arc::new(StringArray::try_from_binary(bytes).map_err(Error::corrupt)?)
+                    }
+                    _ => Arc::new(bytes),
+                });
+            }
+            (Values::Words(words), DataType::Int64) => {
+                return Ok(Arc::new(Int64Array::new(words.into(), nulls)));
+            }
+            (Values::Fixed { bytes, .. }, DataType::Boolean) => {
+                let values = bytes.iter().map(|&byte| byte != 0).collect();
+                return Ok(Arc::new(BooleanArray::new(values, nulls)));
+            }
+            (Values::Words(words), _) => Buffer::from_vec(words),
+            (Values::Fixed { bytes, .. }, _) => bytes.into(),
+        };
+        let data = ArrayData::builder(self.ty).len(len).nulls(nulls).add_buffer(buffer);
+        Ok(make_array(data.build().map_err(Error::corrupt)?))
     }
 }
 

@@ -28,11 +28,15 @@ type Head = u128;
 /// ordered as their keys are.
 #[inline]
 pub fn head_of(key: &[u8]) -> Head {
-    Head::from_be_bytes(key.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; size_of::<Head>()];
-        padded[..key.len()].copy_from_slice(key);
-        padded
-    }))
+    if let Some(head) = key.first_chunk() {
+        return Head::from_be_bytes(*head);
+    }
+    // The two ends overlap, and need no call of `memcpy`.
+    if let (Some(start), Some(end)) = (key.first_chunk(), key.last_chunk()) {
+        let [start, end] = [start, end].map(|word| Head::from(u64::from_be_bytes(*word)));
+        return start << 64 | end << (8 * (size_of::<Head>() - key.len()));
+    }
+    (0..).zip(key).fold(0, |head, (at, &byte)| head | Head::from(byte) << (120 - 8 * at))
 }
 
 impl Entry {

@@ -7,7 +7,8 @@ use frazil_types::{Error, Result, SqlState};
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB,
-    DBCompressionType, ErrorKind, IngestExternalFileOptions, Options, WriteBatch, WriteOptions,
+    DBCompressionType, DEFAULT_COLUMN_FAMILY_NAME, ErrorKind, IngestExternalFileOptions, Options,
+    WriteBatch, WriteOptions,
 };
 
 use crate::directory::{DataDirectory, Space};
@@ -74,6 +75,32 @@ pub struct Store {
     db: Arc<DB>,
     scratch: Scratch,
     directory: DataDirectory,
+    most_unmerged: u64,
+}
+
+/// The sizes that follow from RocksDB's share of the memory.
+#[derive(Clone, Copy)]
+struct Sizes {
+    cache: usize,
+    write_buffer: usize,
+    /// How many files of level 0 start a compaction. Each spans its tables, so that rewrites the next
+    /// level whole, which is worth it only for enough bytes.
+    merged_at: i32,
+}
+
+impl Sizes {
+    const WRITE_BUFFERS: usize = 3;
+
+    fn of(memory: usize) -> Self {
+        let write_buffer = (memory / 2 / Self::WRITE_BUFFERS).clamp(1 << 20, 64 << 20);
+        let merged_at = ((128 << 20) / write_buffer).clamp(8, 24) as i32;
+        Self { cache: (memory / 2).max(8 << 20), write_buffer, merged_at }
+    }
+
+    /// How many files of level 0 show that compaction is behind.
+    fn most_unmerged(self) -> i32 {
+        3 * self.merged_at + 16
+    }
 }
 
 impl Store {
@@ -82,10 +109,25 @@ impl Store {
         let directory = DataDirectory::lock(path)?;
         // After a full disk, RocksDB goes on only once it has room for a write buffer.
         let memory = memory.min((directory.space()?.total / 8).try_into().unwrap_or(usize::MAX));
-        let db = DB::open(&options(memory), path.join("state")).map_err(storage_error)?;
+        let sizes = Sizes::of(memory);
+        // Batched reads need a handle on the one column family.
+        let (options, state) = (options(sizes), path.join("state"));
+        let family = [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())];
+        let db = DB::open_cf_with_opts(&options, state, family).map_err(storage_error)?;
+        // Some snapshot is always held, so RocksDB would at once write each new file of the last level
+        // again, only to clear its sequence numbers. Ordinary compaction mostly gets there first.
+        db.set_options(&[("bottommost_file_compaction_delay", "3600")]).map_err(storage_error)?;
         directory.sync()?;
         let scratch = Scratch::emptied(path.join("scratch"))?;
-        Ok(Self { db: Arc::new(db), scratch, directory })
+        let most_unmerged = sizes.most_unmerged().unsigned_abs().into();
+        Ok(Self { db: Arc::new(db), scratch, directory, most_unmerged })
+    }
+
+    /// Whether bulk input should wait for compaction. RocksDB holds back only write batches, so
+    /// ingested files would pile up until it stopped every small write.
+    pub fn is_behind(&self) -> Result<bool> {
+        let files = self.db.property_int_value("rocksdb.num-files-at-level0");
+        Ok(files.map_err(storage_error)?.is_some_and(|files| files >= self.most_unmerged))
     }
 
     pub fn scratch(&self) -> &Scratch {
@@ -132,9 +174,11 @@ impl Store {
     /// range delete only hides keys, and an idle store would keep them for ever. It blocks.
     pub fn reclaim(&self, cleared: &[KeyRange]) -> Result<()> {
         const WORTH_A_COMPACTION: u64 = 256 << 10;
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
         self.db.flush().map_err(storage_error)?;
         for range in cleared.iter().filter(|range| self.filed_bytes(range) >= WORTH_A_COMPACTION) {
-            self.db.compact_range(Some(&range.start), Some(&range.end));
+            self.db.compact_range_opt(Some(&range.start), Some(&range.end), &options);
         }
         Ok(())
     }
@@ -188,6 +232,9 @@ pub(crate) fn file_options() -> Options {
 }
 
 fn table_options(blocks: &mut BlockBasedOptions) -> Options {
+    /// A negative level is LZ4's acceleration, which soon passes over what does not compress.
+    const LZ4_LEVEL: i32 = -6;
+    const UNUSED_WINDOW_BITS: i32 = -14;
     blocks.set_bloom_filter(10.0, false);
     // An index or a filter that is larger than a shard of the cache would be read anew for each key.
     blocks.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
@@ -197,28 +244,30 @@ fn table_options(blocks: &mut BlockBasedOptions) -> Options {
     let mut options = Options::default();
     options.set_block_based_table_factory(blocks);
     options.set_compression_type(DBCompressionType::Lz4);
+    options.set_compression_options(UNUSED_WINDOW_BITS, LZ4_LEVEL, 0, 0);
     options
 }
 
-fn options(memory: usize) -> Options {
-    const WRITE_BUFFERS: usize = 3;
-    let write_buffer = (memory / 2 / WRITE_BUFFERS).clamp(1 << 20, 64 << 20);
-
+fn options(sizes: Sizes) -> Options {
     let mut blocks = BlockBasedOptions::default();
-    blocks.set_block_cache(&Cache::new_lru_cache((memory / 2).max(8 << 20)));
+    blocks.set_block_cache(&Cache::new_lru_cache(sizes.cache));
     blocks.set_cache_index_and_filter_blocks(true);
     blocks.set_pin_l0_filter_and_index_blocks_in_cache(true);
 
     let mut options = table_options(&mut blocks);
     options.create_if_missing(true);
-    options.set_write_buffer_size(write_buffer);
-    options.set_max_write_buffer_number(WRITE_BUFFERS as i32);
+    options.set_write_buffer_size(sizes.write_buffer);
+    options.set_max_write_buffer_number(Sizes::WRITE_BUFFERS as i32);
     // Operators mostly look for keys that are not there.
     options.set_memtable_whole_key_filtering(true);
     options.set_memtable_prefix_bloom_ratio(0.02);
     options.set_max_open_files(512);
-    // Each file of a large commit spans its tables, so a merge with the next level rewrites them whole.
-    options.set_level_zero_file_num_compaction_trigger(8);
+    options.set_level_zero_file_num_compaction_trigger(sizes.merged_at);
+    // These leave room for the epochs that are under way when sources begin to wait.
+    options.set_level_zero_slowdown_writes_trigger(sizes.most_unmerged() + 60);
+    options.set_level_zero_stop_writes_trigger(sizes.most_unmerged() + 120);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    options.set_max_background_jobs(cores.clamp(2, 8) as i32);
     options.set_keep_log_file_num(4);
     options
 }
@@ -238,6 +287,25 @@ pub(crate) fn storage_error(error: rocksdb::Error) -> Error {
 mod tests {
     use super::*;
     use crate::RunBuilder;
+
+    #[test]
+    fn it_is_behind_while_ingested_files_pile_up() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path(), 1 << 30).unwrap();
+        store.db.set_options(&[("disable_auto_compactions", "true")]).unwrap();
+        let mut commits = 0;
+        while !store.is_behind().unwrap() {
+            let (mut run, mut writes) = (RunBuilder::default(), WriteSet::default());
+            run.put(&[b"key"], &[commits]);
+            writes.push(run.finish());
+            writes.spill(store.scratch()).unwrap();
+            store.commit(&writes).unwrap();
+            commits += 1;
+        }
+        assert!(u64::from(commits) >= store.most_unmerged);
+        store.db.compact_range(None::<&[u8]>, None::<&[u8]>);
+        assert!(!store.is_behind().unwrap());
+    }
 
     #[test]
     fn spilled_writes_commit_in_their_order() {

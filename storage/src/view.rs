@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use frazil_types::Result;
-use rocksdb::{DB, DBRawIterator, ReadOptions, Snapshot};
+use frazil_types::{Error, Result};
+use rocksdb::{DB, DBRawIterator, DEFAULT_COLUMN_FAMILY_NAME, ReadOptions, Snapshot};
 
 use crate::ceilings::{Ceilings, is_in_one_vnode};
 use crate::layer::{Layer, Merge};
 use crate::store::storage_error;
-use crate::{KeyRange, Run, RunStack};
+use crate::{ByteRows, KeyRange, Run, RunStack};
 
 self_cell::self_cell!(
     struct OwnedSnapshot {
@@ -72,10 +72,8 @@ impl StateView {
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.count_read();
-        for layer in self.layers.iter().rev() {
-            if let Some(written) = layer.get(key)? {
-                return Ok(written);
-            }
+        if let Some(written) = self.last_write(key)? {
+            return Ok(written);
         }
         if self.ceilings.are_below(key) {
             return Ok(None);
@@ -86,6 +84,48 @@ impl StateView {
             self.ceilings.note_miss(key, snapshot);
         }
         Ok(value)
+    }
+
+    /// Shows `visit` the place and the value of each of `keys` that is there, in any order. RocksDB
+    /// takes them sorted, several at a time, and so goes to each file once for all of those.
+    pub fn get_many(
+        &self,
+        keys: &ByteRows,
+        mut visit: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        /// RocksDB's `MultiGetContext::MAX_BATCH_SIZE`.
+        const KEYS_AT_ONCE: usize = 32;
+        let (db, snapshot) = (self.snapshot.borrow_owner(), self.snapshot.borrow_dependent());
+        let family = db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME);
+        let family = family.ok_or_else(|| Error::internal("RocksDB has no column family"))?;
+        let mut options = ReadOptions::default();
+        options.set_snapshot(snapshot);
+
+        let (mut places, mut wanted) = (keys.order().into_iter().peekable(), Vec::new());
+        while let Some(place) = places.next().map(|place| place as usize) {
+            self.count_read();
+            match self.last_write(keys.get(place))? {
+                Some(written) => written.map_or(Ok(()), |value| visit(place, &value))?,
+                None if self.ceilings.are_below(keys.get(place)) => {}
+                None => wanted.push(place),
+            }
+            if wanted.len() == KEYS_AT_ONCE || places.peek().is_none() && !wanted.is_empty() {
+                let asked = wanted.iter().map(|&place| keys.get(place));
+                let values = db.batched_multi_get_cf_opt(family, asked, true, &options);
+                for (place, value) in wanted.drain(..).zip(values) {
+                    match value.map_err(storage_error)? {
+                        Some(value) => visit(place, &value)?,
+                        None => self.ceilings.note_miss(keys.get(place), snapshot),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The newest write to `key` that is not committed, if there is one.
+    fn last_write(&self, key: &[u8]) -> Result<Option<Option<Vec<u8>>>> {
+        self.layers.iter().rev().find_map(|layer| layer.get(key).transpose()).transpose()
     }
 
     /// The keys in `range` with their values, in order. It reads ahead a little at a time, and
@@ -290,6 +330,14 @@ mod tests {
             for (key, value) in &model {
                 assert_eq!(&view.get(key).unwrap(), value);
             }
+            let (mut keys, mut values) = (ByteRows::default(), vec![None; model.len()]);
+            model.keys().rev().for_each(|key| keys.push(&[key]));
+            view.get_many(&keys, |place, value| {
+                values[place] = Some(value.to_vec());
+                Ok(())
+            })
+            .unwrap();
+            assert!(values.iter().eq(model.values().rev()));
         }
     }
 }

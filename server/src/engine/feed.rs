@@ -1,7 +1,8 @@
 //! A thread that reads and decodes a source, and queues batches for the epoch loop.
 //!
 //! It outlives any fault of the source: it shows the error in the system tables, waits, and opens
-//! a new reader just after the last batch that it queued.
+//! a new reader just after the last batch that it queued. It also waits while compaction is behind,
+//! so that clients' writes need not.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -138,7 +139,10 @@ impl Reader {
         let (mut throttle, mut rest) = (Throttle::default(), None);
         loop {
             let rate = self.rate();
-            let wait = throttle.wait(rate);
+            let wait = match self.shared.store.is_behind()? {
+                true => Duration::MAX,
+                false => throttle.wait(rate),
+            };
             if !self.is_wanted_after(wait.min(PATIENCE)) {
                 break;
             } else if wait > PATIENCE {
