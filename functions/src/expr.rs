@@ -294,12 +294,28 @@ impl<C> Expr<C> {
     /// False only if no row can raise an error, so that it is harmless to evaluate on any row.
     pub fn can_fail(&self) -> bool {
         let own = match &self.kind {
-            ExprKind::Call { function, .. }
-            | ExprKind::Quantified { test: Test::Function(function, _), .. } => function.can_fail(),
+            ExprKind::Call { function, args } => {
+                function.can_fail() && !is_made_safe(function, args)
+            }
+            ExprKind::Quantified { test: Test::Function(function, _), .. } => function.can_fail(),
             ExprKind::Cast { arg, .. } => !is_widening(&arg.ty, &self.ty),
             _ => false,
         };
         own || self.children().into_iter().any(Self::can_fail)
+    }
+}
+
+/// Whether a literal rules out all errors of a function: a pattern that does not end with an escape,
+/// or a divisor that is neither zero nor the one that can overflow.
+fn is_made_safe<C>(function: &Function, args: &[Expr<C>]) -> bool {
+    let [_, Expr { kind: ExprKind::Literal(second), .. }] = args else { return false };
+    let is_integer = |ty: &SqlType| matches!(ty, SqlType::Int2 | SqlType::Int4 | SqlType::Int8);
+    match (function.name(), second) {
+        ("~~" | "~~*" | "!~~" | "!~~*", Datum::Text(pattern)) => !pattern.ends_with('\\'),
+        ("/" | "%" | "mod", Datum::Int2(1..) | Datum::Int4(1..) | Datum::Int8(1..)) => {
+            function.params().iter().all(is_integer)
+        }
+        _ => false,
     }
 }
 

@@ -37,8 +37,20 @@ impl<const RADIX: u32> Exact<RADIX> {
     }
 
     /// Adds `other` times `weight`.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, other: &Self, weight: i64) {
+        if let (1, None, None) = (weight, &self.big, &other.big)
+            && self.scale == other.scale
+            && let Some(small) = self.small.checked_add(other.small)
+        {
+            self.small = small;
+        } else {
+            self.add_unlike(other, weight);
+        }
+    }
+
+    #[inline(never)]
+    fn add_unlike(&mut self, other: &Self, weight: i64) {
         let scale = self.scale.max(other.scale);
         match self.add_small(other, weight, scale) {
             Some(small) => (self.small, self.scale) = (small, scale),

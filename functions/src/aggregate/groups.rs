@@ -88,6 +88,15 @@ impl<I, S: State> Groups<I, S> {
         Self { states: Vec::new(), heap_size: 0, finish, input: PhantomData }
     }
 
+    /// Brings large states into the processor's cache together, and not each after the last update.
+    fn prefetch(&self, groups: &[u32]) {
+        const CACHED_BYTES: usize = 256 << 10;
+        if size_of_val(&self.states[..]) > CACHED_BYTES {
+            let sizes = groups.iter().map(|&group| self.states[group as usize].heap_size());
+            std::hint::black_box(sizes.sum::<usize>());
+        }
+    }
+
     #[inline]
     fn change<T>(&mut self, group: u32, change: impl FnOnce(&mut S) -> T) -> T {
         let state = &mut self.states[group as usize];
@@ -112,6 +121,7 @@ impl<I: Arguments, S: State + for<'a> Accumulate<I::Value<'a>>> Accumulators for
             return Err(Error::internal("min and max cannot take a value back"));
         }
         let columns = I::columns(args)?;
+        self.prefetch(groups);
         let nulls = args.iter().fold(None, |all, arg| NullBuffer::union(all.as_ref(), arg.nulls()));
         for (row, (&group, &weight)) in groups.iter().zip(weights).enumerate() {
             if weight != 0 && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {

@@ -89,6 +89,7 @@ impl Tally {
         Ok(())
     }
 
+    #[inline]
     pub fn heap_size(&self) -> usize {
         size_of_val::<[_]>(&self.spilled)
     }

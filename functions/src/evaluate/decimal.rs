@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, Decimal128Array, Int8Array};
+use arrow::array::{Array, AsArray, BinaryArray, Decimal128Array, Int8Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type};
 use frazil_types::{Numeric, POWERS_OF_TEN};
@@ -22,7 +22,19 @@ pub(super) struct Units<'a> {
     operand: &'a Operand,
 }
 
+/// With their scale, if all have the same.
+fn units_of_cells(cells: &BinaryArray) -> Option<(Vec<i64>, u8)> {
+    let (mut values, mut shared) = (vec![0; cells.len()], None);
+    for (row, value) in values.iter_mut().enumerate().filter(|(row, _)| cells.is_valid(*row)) {
+        let (units, scale) = Numeric::decode_in(cells, row).ok()?.as_small()?;
+        *value = units.try_into().ok().filter(|_| *shared.get_or_insert(scale) == scale)?;
+    }
+    Some((values, shared?.try_into().ok()?))
+}
+
 impl<'a> Units<'a> {
+    pub const OPERATORS: [&'static str; 3] = ["+", "-", "*"];
+
     pub fn of(operand: &'a Operand) -> Option<Self> {
         let array = &operand.array;
         let (values, scale) = match *array.data_type() {
@@ -37,17 +49,13 @@ impl<'a> Units<'a> {
                 let fit = wide.iter().fold(true, |fit, &it| fit & (i128::from(it as i64) == it));
                 (fit.then(|| wide.iter().map(|&it| it as i64).collect())?, scale.try_into().ok()?)
             }
-            DataType::Binary if operand.constant => {
-                let (units, scale) =
-                    Numeric::decode(array.as_binary::<i32>().value(0)).ok()?.as_small()?;
-                (vec![units.try_into().ok()?], scale.try_into().ok()?)
-            }
+            DataType::Binary => units_of_cells(array.as_binary())?,
             _ => return None,
         };
         Some(Self { values, scale, operand })
     }
 
-    /// `None` if it is not one of the three operators, or the scales are too large or too far apart.
+    /// `None` if it is not one of [`Self::OPERATORS`], or the scales are too large or too far apart.
     pub fn apply(&self, operator: &str, other: &Self) -> Option<Operand> {
         let (values, scale) = match operator {
             "*" => (self.zip(other, |a, b| a * b), self.scale.checked_add(other.scale)?),

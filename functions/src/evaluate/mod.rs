@@ -220,6 +220,7 @@ impl Evaluator<'_> {
         let args = args.collect::<Result<Vec<_>>>()?;
         if let ([a, b], [SqlType::Numeric(None), SqlType::Numeric(None)]) =
             (&args[..], function.params())
+            && Units::OPERATORS.contains(&function.name())
             && let Some(value) = Units::of(a).and_then(|a| a.apply(function.name(), &Units::of(b)?))
         {
             return Ok(value);

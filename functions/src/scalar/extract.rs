@@ -115,6 +115,9 @@ fn of_timestamp(name: &UnitName, at: i64, zone: Option<&TimeZone>) -> Result<Fie
     }
     let local = zone.map_or(Ok(at), |zone| zone.to_local(at))?;
     let offset = zone.map(|_| (local - at) / MICROS_PER_SECOND);
+    if let Some(field) = of_clock(unit, local.rem_euclid(MICROS_PER_DAY)) {
+        return Ok(field);
+    }
     let civil = Civil::of_timestamp(local);
     let field = match unit {
         Unit::Epoch => Some(Field::Decimal { whole: 0, parts: at, scale: 6 }),
@@ -122,7 +125,7 @@ fn of_timestamp(name: &UnitName, at: i64, zone: Option<&TimeZone>) -> Result<Fie
         Unit::Zone => offset.map(Field::Whole),
         Unit::ZoneHour => offset.map(|seconds| Field::Whole(seconds / 3600)),
         Unit::ZoneMinute => offset.map(|seconds| Field::Whole(seconds / 60 % 60)),
-        _ => of_clock(unit, civil.time).or_else(|| of_calendar(unit, civil).map(Field::Whole)),
+        _ => of_calendar(unit, civil).map(Field::Whole),
     };
     field.ok_or_else(|| name.unsupported(&ty))
 }

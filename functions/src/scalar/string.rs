@@ -11,7 +11,7 @@ use super::{Tables, append, check_length, invalid_parameter};
 use crate::value::{Char, Text};
 
 pub(super) static TABLES: Tables = &[functions! {
-    "length" | "char_length" | "character_length"(text: Text) -> i32 = text.chars().count() as i32;
+    "length" | "char_length" | "character_length"(text: Text) -> i32 = length(text) as i32;
     "octet_length"(text: Text) -> i32 = text.len() as i32;
     "length" | "char_length" | "character_length"(text: Char) -> i32 =
         text.trim_end_matches(' ').chars().count() as i32;
@@ -73,7 +73,14 @@ fn negative_length() -> Error {
     Error::new(SqlState::SubstringError, "negative substring length not allowed")
 }
 
+fn length(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.chars().count() }
+}
+
 fn take(text: &str, characters: usize) -> &str {
+    if let Some(start) = text.get(..characters).filter(|start| start.is_ascii()) {
+        return start;
+    }
     text.char_indices().nth(characters).map_or(text, |(end, _)| &text[..end])
 }
 

@@ -14,12 +14,13 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, BinaryArray, BooleanArray, BooleanBuilder, Decimal128Array,
-    FixedSizeBinaryArray, FixedSizeBinaryBuilder, GenericByteBuilder, PrimitiveArray,
-    PrimitiveBuilder, StringArray,
+    FixedSizeBinaryArray, FixedSizeBinaryBuilder, GenericByteBuilder, NullBufferBuilder,
+    PrimitiveArray, StringArray,
 };
 use arrow::datatypes::{
-    BinaryType, ByteArrayType, DataType, Date32Type, Float32Type, Float64Type, Int16Type,
-    Int32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType, UInt32Type, Utf8Type,
+    ArrowPrimitiveType, BinaryType, ByteArrayType, DataType, Date32Type, Float32Type, Float64Type,
+    Int16Type, Int32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType, UInt32Type,
+    Utf8Type,
 };
 use arrow::error::ArrowError;
 use frazil_types::{Error, Failures, Interval, Numeric, Result, SqlType};
@@ -114,16 +115,16 @@ macro_rules! primitives {
 
         impl Output for $name {
             const TYPE: SqlType = SqlType::$sql;
-            type Builder = PrimitiveBuilder<$arrow>;
+            type Builder = NumberBuilder<$arrow>;
             type Value<'a> = $native;
 
             fn builder(rows: usize) -> Self::Builder {
-                PrimitiveBuilder::with_capacity(rows).with_data_type(SqlType::$sql.arrow_type())
+                NumberBuilder::new(SqlType::$sql.arrow_type(), rows)
             }
 
             #[inline]
             fn push(builder: &mut Self::Builder, value: $native) -> Result<()> {
-                builder.append_value(value);
+                builder.push(value);
                 Ok(())
             }
         }
@@ -157,19 +158,44 @@ macro_rules! fixed_width_builders {
     )*};
 }
 
-fixed_width_builders!(
-    BooleanBuilder,
-    FixedSizeBinaryBuilder,
-    PrimitiveBuilder<Int16Type>,
-    PrimitiveBuilder<Int32Type>,
-    PrimitiveBuilder<Int64Type>,
-    PrimitiveBuilder<Float32Type>,
-    PrimitiveBuilder<Float64Type>,
-    PrimitiveBuilder<UInt32Type>,
-    PrimitiveBuilder<Date32Type>,
-    PrimitiveBuilder<Time64MicrosecondType>,
-    PrimitiveBuilder<TimestampMicrosecondType>
-);
+fixed_width_builders!(BooleanBuilder, FixedSizeBinaryBuilder);
+
+/// As Arrow's `PrimitiveBuilder`, whose calls are not inlined into a kernel's loop.
+pub(crate) struct NumberBuilder<T: ArrowPrimitiveType> {
+    ty: DataType,
+    values: Vec<T::Native>,
+    /// Up to the last NULL.
+    nulls: NullBufferBuilder,
+}
+
+impl<T: ArrowPrimitiveType> NumberBuilder<T> {
+    fn new(ty: DataType, rows: usize) -> Self {
+        Self { ty, values: Vec::with_capacity(rows), nulls: NullBufferBuilder::new(rows) }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, value: T::Native) {
+        self.values.push(value);
+    }
+
+    fn catch_up_nulls(&mut self) {
+        self.nulls.append_n_non_nulls(self.values.len() - self.nulls.len());
+    }
+}
+
+impl<T: ArrowPrimitiveType> Builder for NumberBuilder<T> {
+    fn push_null(&mut self) {
+        self.catch_up_nulls();
+        self.nulls.append_null();
+        self.push(T::Native::default());
+    }
+
+    fn into_array(mut self) -> Result<ArrayRef> {
+        self.catch_up_nulls();
+        let column = PrimitiveArray::<T>::new(self.values.into(), self.nulls.finish());
+        Ok(Arc::new(column.with_data_type(self.ty)))
+    }
+}
 
 macro_rules! inputs {
     ($($name:ty: $sql:expr, |$cell:ident: $array:ty| -> $value:ty $read:block)*) => {$(
@@ -249,7 +275,7 @@ impl Input for Numeric {
     fn read<'a>(column: Self::Column<'a>, row: usize) -> Result<Self::Value<'a>> {
         match column {
             NumericColumn::Decimal { units, scale } => Ok(Numeric::from_decimal(units[row], scale)),
-            NumericColumn::Plain(array) => Numeric::decode(array.value(row)),
+            NumericColumn::Plain(array) => Numeric::decode_in(array, row),
             NumericColumn::Int4(values) => Ok(i64::from(values[row]).into()),
             NumericColumn::Int8(values) => Ok(values[row].into()),
         }

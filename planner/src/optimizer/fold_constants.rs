@@ -4,7 +4,7 @@
 //! that gets there.
 
 use frazil_functions::{Environment, ExprKind, Volatility};
-use frazil_types::{Datum, TimeZone};
+use frazil_types::{Datum, MICROS_PER_DAY, SqlType, TimeZone};
 
 use super::scalars::{by_position, is_trivial};
 use crate::relation::{Relation, Scalar};
@@ -16,6 +16,19 @@ pub fn fold_constants(relation: &mut Relation, time_zone: Option<&TimeZone>) {
         most_volatile: if time_zone.is_some() { Volatility::Zoned } else { Volatility::Immutable },
     };
     folder.relation(relation);
+}
+
+/// For `day < DATE '2024-01-01' + INTERVAL '1 year'`, whose right side is a timestamp. To cast each
+/// date could fail, and that would keep the test above every join.
+fn compare_as_dates(operand: &mut Scalar, constant: &mut Scalar) {
+    if let (ExprKind::Cast { arg, .. }, &ExprKind::Literal(Datum::Timestamp(time))) =
+        (&operand.kind, &constant.kind)
+        && (&arg.ty, &operand.ty) == (&SqlType::Date, &SqlType::Timestamp)
+        && time % MICROS_PER_DAY == 0
+        && let Ok(day) = i32::try_from(time / MICROS_PER_DAY)
+    {
+        (*operand, *constant) = ((**arg).clone(), Scalar::literal(Datum::Date(day), SqlType::Date));
+    }
 }
 
 struct Folder {
@@ -40,6 +53,9 @@ impl Folder {
         scalar.children_mut().into_iter().for_each(|child| self.scalar(child));
         if let Some(value) = self.value(scalar) {
             scalar.kind = ExprKind::Literal(value);
+        } else if let ExprKind::Compare { left, right, .. } = &mut scalar.kind {
+            compare_as_dates(left, right);
+            compare_as_dates(right, left);
         }
     }
 

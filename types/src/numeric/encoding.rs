@@ -17,6 +17,7 @@
 //! 2, the same with all bits flipped    negative
 //! ```
 
+use arrow::array::BinaryArray;
 use num_bigint::BigInt;
 
 use super::{Class, Numeric, Repr};
@@ -64,6 +65,21 @@ impl Numeric {
                 Ok(Self(Repr::Small(unscaled.into(), (*scale).into())))
             }
             _ => Self::decode_long(cell),
+        }
+    }
+
+    /// Reads a cell of a column, with no loop over its length if it is short.
+    #[inline]
+    pub fn decode_in(column: &BinaryArray, row: usize) -> Result<Self> {
+        let [start, end] = [row, row + 1].map(|at| column.value_offsets()[at] as usize);
+        let bytes = &column.value_data()[start..];
+        match (bytes.first_chunk::<9>(), end - start) {
+            (Some(&[scale, ref word @ ..]), length @ 2..=9) if scale < LONG_SCALE => {
+                let foreign_bits = 8 * (9 - length);
+                let unscaled = i64::from_le_bytes(*word) << foreign_bits >> foreign_bits;
+                Ok(Self(Repr::Small(unscaled.into(), scale.into())))
+            }
+            (_, length) => Self::decode(&bytes[..length]),
         }
     }
 
