@@ -138,18 +138,24 @@ impl Distributor<Parcel> for ByKey {
     fn flush<T: Clone, P: Push<Message<T, Parcel>>>(&mut self, _: &Stamp<T>, _: &mut [P]) {}
 }
 
-/// The changes in `count` parts, each row in that of its key's vnode.
+/// The changes in `count` parts, each row in that of its key's vnode. An empty one has no columns.
 pub(crate) fn split(
     changes: &ChangeBatch,
     key: &KeyColumns,
     count: usize,
     part_of: impl Fn(u8) -> usize,
 ) -> Result<Vec<ChangeBatch>> {
-    let mut rows = vec![Vec::new(); count];
+    let mut rows =
+        Vec::from_iter((0..count).map(|_| Vec::with_capacity(changes.len() / count * 2)));
     for (row, key) in key.encode(changes.rows())?.iter().enumerate() {
         rows[part_of(vnode(key))].push(row as u32);
     }
-    rows.into_iter().map(|rows| changes.take(&UInt32Array::from(rows))).collect()
+    let part = |rows: Vec<u32>| match rows.len() {
+        0 => Ok(ChangeBatch::default()),
+        all if all == changes.len() => Ok(changes.clone()),
+        _ => changes.take(&UInt32Array::from(rows)),
+    };
+    rows.into_iter().map(part).collect()
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use timely::dataflow::channels::pact::{DistributorPact, Pipeline};
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use crate::Effort;
+use crate::chain::Chain;
 use crate::context::ViewContext;
 use crate::exchange::{ByKey, InTransit, KeyColumns, Parcel};
 use crate::operators::{Finish, Operator};
@@ -26,13 +27,14 @@ pub(crate) type Input<'scope> = (Stream<'scope>, Option<KeyColumns>);
 /// Hands over each batch that has arrived on an input.
 type Drain = Box<dyn FnMut(&mut dyn FnMut(ChangeBatch))>;
 
-/// `node` says whose effort it is.
+/// `node` says whose effort it is. Its output goes through `chain`.
 pub(crate) fn host<'scope>(
     scope: Scope<'scope, Epoch>,
     view: &Rc<ViewContext>,
     inputs: Vec<Input<'scope>>,
     operator: Rc<RefCell<dyn Operator>>,
     node: usize,
+    chain: Chain,
 ) -> Stream<'scope> {
     let mut builder = OperatorBuilder::new(operator.borrow().name().to_owned(), scope);
     let mut pacer =
@@ -77,12 +79,12 @@ pub(crate) fn host<'scope>(
             }
 
             let rows = emitted.iter().map(|changes| changes.len() as u64).sum();
-            for changes in emitted.into_iter().filter(|changes| !changes.is_empty()) {
+            let cached = if finished { operator.borrow().cache_size() } else { 0 };
+            view.note_effort(node, Effort { rows, time: started.elapsed(), cached });
+            for changes in emitted.into_iter().filter_map(|changes| chain.apply(changes, &view)) {
                 held.downgrade(&epoch);
                 output.activate().give(&*held, &mut Parcel::new(changes));
             }
-            let cached = if finished { operator.borrow().cache_size() } else { 0 };
-            view.note_effort(node, Effort { rows, time: started.elapsed(), cached });
             if closed {
                 capability = None;
             } else if finished {

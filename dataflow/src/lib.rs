@@ -8,6 +8,7 @@
 //! Within an epoch, changes have no order: a retraction may overtake its insert. Operators sum
 //! them, and require a count to be positive only once the epoch is sealed.
 
+mod chain;
 mod context;
 mod error_log;
 mod exchange;

@@ -6,13 +6,14 @@ use std::rc::Rc;
 use arrow::array::new_null_array;
 use frazil_functions::Environment;
 use frazil_planner::catalog::{Object, ObjectId, ObjectKind};
-use frazil_planner::stream::{Moment, Scan, StreamNode, StreamPlan};
+use frazil_planner::stream::{Moment, Scan, StreamNode, StreamOperator, StreamPlan};
 use frazil_types::{Batch, ChangeBatch, Epoch, Result, SqlType, TimeZone};
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::operators::{Concatenate, Probe};
 use timely::dataflow::{InputHandle, ProbeHandle, Scope};
 
 use crate::Effort;
+use crate::chain::Chain;
 use crate::context::{Surroundings, ViewContext};
 use crate::exchange::Parcel;
 use crate::host::{Stream, host};
@@ -44,6 +45,7 @@ pub(crate) struct ScanInput {
     handle: Handle,
     view: Rc<ViewContext>,
     node: usize,
+    chain: Chain,
 }
 
 impl ScanInput {
@@ -59,8 +61,10 @@ impl ScanInput {
         let changes = changes.with_rows(Batch::new(read.chain(nulls).collect(), changes.len()));
         self.view
             .note_effort(self.node, Effort { rows: changes.len() as u64, ..Effort::default() });
-        self.handle.advance_to(epoch);
-        self.handle.send_batch(&mut Parcel::new(changes));
+        if let Some(changes) = self.chain.apply(changes, &self.view) {
+            self.handle.advance_to(epoch);
+            self.handle.send_batch(&mut Parcel::new(changes));
+        }
     }
 }
 
@@ -96,10 +100,17 @@ impl Dataflow {
             let (nodes, kind) = (plan.nodes(), &object.kind);
             let mut renderer =
                 Renderer { scope, dataflow: &mut dataflow, blueprint, kind, nodes: &nodes };
-            let mut rows = renderer.render(&plan.root);
+            let mut rows = renderer.render(&plan.root, Vec::new());
             if object.is_blackhole() {
                 let tally = Rc::new(RefCell::new(Tally::default()));
-                rows = host(scope, &dataflow.context, vec![(rows, None)], tally, nodes.len());
+                rows = host(
+                    scope,
+                    &dataflow.context,
+                    vec![(rows, None)],
+                    tally,
+                    nodes.len(),
+                    Chain::default(),
+                );
             }
             let end = host(
                 scope,
@@ -107,6 +118,7 @@ impl Dataflow {
                 vec![(rows, result_key)],
                 dataflow.result.clone(),
                 nodes.len(),
+                Chain::default(),
             );
             end.probe_with(&dataflow.probe);
         });
@@ -129,10 +141,20 @@ struct Renderer<'a, 'scope> {
 }
 
 impl<'scope> Renderer<'_, 'scope> {
-    /// Goes from left to right, so that scans are numbered as in `StreamPlan::scans`.
-    fn render(&mut self, node: &StreamNode) -> Stream<'scope> {
-        let place = self.nodes.iter().position(|&it| std::ptr::eq(it, node)).unwrap_or_default();
+    /// Goes from left to right, so that scans are numbered as in `StreamPlan::scans`. `above` has the
+    /// filters and projections that the node's rows then pass, the last first.
+    fn render<'n>(
+        &mut self,
+        node: &'n StreamNode,
+        mut above: Vec<&'n StreamNode>,
+    ) -> Stream<'scope> {
+        let place = self.place_of(node);
+        if let StreamOperator::Filter(_) | StreamOperator::Project(_) = node.operator {
+            above.push(node);
+            return self.render(node.inputs()[0], above);
+        }
         if let Some(scan) = node.scan() {
+            let chain = self.chain(&above);
             let mut handle = Handle::new();
             let stream = handle.to_stream(self.scope);
             let is_mirror = match self.kind {
@@ -143,22 +165,43 @@ impl<'scope> Renderer<'_, 'scope> {
             let (object, columns) = (scan.object, scan.columns.clone());
             let (types, widened_to) = (node.types.clone(), scan.widened_to);
             let (view, node) = (self.dataflow.context.clone(), place);
-            let input =
-                ScanInput { object, is_mirror, columns, types, widened_to, handle, view, node };
+            let input = ScanInput {
+                object,
+                is_mirror,
+                columns,
+                types,
+                widened_to,
+                handle,
+                view,
+                node,
+                chain,
+            };
             self.dataflow.scans.push(input);
             return stream;
         }
-        let inputs: Vec<_> = node.ports().into_iter().map(|input| self.render(input)).collect();
+        let ports = node.ports().into_iter();
         let Some(Built { operator, keys }) = operators::build(node, &self.blueprint) else {
+            let inputs = Vec::from_iter(ports.map(|input| self.render(input, above.clone())));
             return self.scope.concatenate(inputs);
         };
-        let mut inputs: Vec<_> = inputs.into_iter().zip(keys).collect();
+        let mut inputs =
+            Vec::from_iter(ports.map(|input| self.render(input, Vec::new())).zip(keys));
         if inputs.is_empty() {
             let mut clock = Handle::new();
             inputs.push((clock.to_stream(self.scope), None));
             self.dataflow.clocks.push(clock);
         }
         self.dataflow.operators.push(operator.clone());
-        host(self.scope, &self.dataflow.context, inputs, operator, place)
+        host(self.scope, &self.dataflow.context, inputs, operator, place, self.chain(&above))
+    }
+
+    fn chain(&self, above: &[&StreamNode]) -> Chain {
+        let step =
+            |node: &&_| Some((self.place_of(node), operators::build(node, &self.blueprint)?));
+        Chain(above.iter().rev().filter_map(step).collect())
+    }
+
+    fn place_of(&self, node: &StreamNode) -> usize {
+        self.nodes.iter().position(|&it| std::ptr::eq(it, node)).unwrap_or_default()
     }
 }

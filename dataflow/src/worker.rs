@@ -63,10 +63,16 @@ impl Worker {
 
     /// Serves epochs until the server hangs up.
     pub fn run(mut self, commands: &Receiver<Command>, outcomes: &Sender<Result<Outcomes>>) {
-        while let Ok(Command::Open(opening)) = commands.recv() {
-            let Some(outcome) = self.run_epoch(&opening, commands) else { break };
-            if outcomes.send(Ok(outcome)).is_err() {
-                break;
+        loop {
+            match commands.try_recv() {
+                Ok(Command::Open(opening)) => {
+                    let Some(outcome) = self.run_epoch(&opening, commands) else { break };
+                    if outcomes.send(Ok(outcome)).is_err() {
+                        break;
+                    }
+                }
+                Err(TryRecvError::Empty) => std::thread::park(),
+                Ok(_) | Err(TryRecvError::Disconnected) => break,
             }
         }
     }

@@ -9,7 +9,7 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use frazil_planner::catalog::ObjectId;
 use frazil_storage::Scratch;
-use frazil_types::{ChangeBatch, Error, Result};
+use frazil_types::{Batch, ChangeBatch, Error, Result};
 use timely::WorkerConfig;
 use timely::communication::{Allocator, AllocatorBuilder};
 use timely::worker::ProgressMode;
@@ -22,6 +22,10 @@ use crate::worker::Worker;
 
 /// Batches that may wait for each worker. When they are full, feeding blocks.
 const QUEUED_BATCHES: usize = 4;
+/// For so small a batch, most of the cost is that of having one. So many of them are made into one.
+const SMALL_BATCH_BYTES: usize = 16 << 10;
+const SMALL_BATCH_ROWS: usize = 512;
+const MOST_GATHERED: usize = 64;
 
 pub struct Workers {
     commands: Vec<Sender<Command>>,
@@ -32,8 +36,13 @@ pub struct Workers {
     inputs: BTreeMap<ObjectId, Vec<ObjectId>>,
     /// Those views, each after all that it reads.
     order: Vec<ObjectId>,
+    /// For each of them, the inputs that it needs in order; and all of those.
+    ordered_inputs: HashMap<ObjectId, Vec<ObjectId>>,
+    ordered: HashSet<ObjectId>,
     /// Objects that have changed in this epoch, and views that have had input of their own.
     stirred: HashSet<ObjectId>,
+    /// The small batches that were fed last, and have yet to be sent.
+    gathered: Option<(ObjectId, Vec<ChangeBatch>)>,
     crowding: Crowding,
 }
 
@@ -86,7 +95,10 @@ impl Workers {
             threads,
             inputs: BTreeMap::new(),
             order: Vec::new(),
+            ordered_inputs: HashMap::new(),
+            ordered: HashSet::new(),
             stirred: HashSet::new(),
+            gathered: None,
             crowding,
         })
     }
@@ -94,29 +106,67 @@ impl Workers {
     pub fn open(&mut self, opening: Opening) -> Result<()> {
         for view in &opening.stop {
             self.inputs.remove(view);
+            self.ordered_inputs.remove(view);
         }
         for object in opening.create.iter().chain(&opening.resume) {
             self.inputs.insert(object.id, object.inputs());
+            let ordered = object.stream_plan().map(|it| it.ordered_inputs(!object.is_blackhole()));
+            self.ordered_inputs.insert(object.id, ordered.unwrap_or_default());
             self.stirred.insert(object.id);
         }
-        if !(opening.create.is_empty() && opening.resume.is_empty()) {
+        if !(opening.create.is_empty() && opening.resume.is_empty() && opening.stop.is_empty()) {
             self.order = inputs_first(&self.inputs);
+            self.ordered = self.ordered_inputs.values().flatten().copied().collect();
         }
         self.crowding.set(false);
         let opening = Arc::new(opening);
-        self.broadcast(|| Command::Open(opening.clone()))
+        (0..self.commands.len()).try_for_each(|it| self.queue(it, Command::Open(opening.clone())))
     }
 
-    /// Gives changes of a table or source to every view that reads it. They all enter at one worker,
-    /// so rows that meet no exchange reach a log or an outbox in the order in which they came.
+    /// Gives changes of a table or source to every view that reads it.
     pub fn feed(&mut self, object: ObjectId, changes: ChangeBatch) -> Result<()> {
         self.stirred.insert(object);
-        self.send(object.0 as usize % self.commands.len(), Command::Feed(object, changes))
+        if changes.len() > SMALL_BATCH_ROWS || changes.rows().memory_size() > SMALL_BATCH_BYTES {
+            self.queue_gathered()?;
+            return self.send(self.entrance(object), Command::Feed(object, changes));
+        }
+        match &mut self.gathered {
+            Some((of, batches))
+                if *of == object
+                    && batches.len() < MOST_GATHERED
+                    && are_alike(&batches[0], &changes) =>
+            {
+                batches.push(changes)
+            }
+            _ => {
+                self.queue_gathered()?;
+                self.gathered = Some((object, vec![changes]));
+            }
+        }
+        Ok(())
+    }
+
+    fn queue_gathered(&mut self) -> Result<()> {
+        let Some((object, batches)) = self.gathered.take() else { return Ok(()) };
+        let rows = Batch::concat(&Vec::from_iter(batches.iter().map(ChangeBatch::to_weighted)))?;
+        ChangeBatch::from_weighted(rows)?.chunks().try_for_each(|changes| {
+            self.queue(self.entrance(object), Command::Feed(object, changes))
+        })
+    }
+
+    /// If a view needs an object's changes in order, they all enter at one worker. Otherwise each batch
+    /// goes to the least busy.
+    fn entrance(&self, object: ObjectId) -> usize {
+        let (count, home) = (self.commands.len(), object.0 as usize);
+        let choices = if self.ordered.contains(&object) { 1 } else { count };
+        let workers = (home..home + choices).map(|worker| worker % count);
+        workers.min_by_key(|&worker| self.commands[worker].len()).unwrap_or_default()
     }
 
     /// As `feed`, for the deletes of expired rows. Views and sinks keep those rows.
     pub fn expire(&mut self, table: ObjectId, deletes: ChangeBatch) -> Result<()> {
         self.stirred.insert(table);
+        self.queue_gathered()?;
         self.send(table.0 as usize % self.commands.len(), Command::Expire(table, deletes))
     }
 
@@ -124,6 +174,7 @@ impl Workers {
     /// whose part of an epoch comes first in a log.
     pub fn load(&mut self, scan: ScanId, rows: ChangeBatch) -> Result<()> {
         self.stirred.insert(scan.view);
+        self.queue_gathered()?;
         self.send(0, Command::Load(scan, rows))
     }
 
@@ -141,7 +192,8 @@ impl Workers {
     /// each after those that it reads.
     pub fn seal(&mut self) -> Result<Vec<(ObjectId, crate::ViewOutcome)>> {
         let stages: Arc<[_]> = self.stages().into();
-        self.broadcast(|| Command::Seal(stages.clone()))?;
+        self.queue_gathered()?;
+        (0..self.commands.len()).try_for_each(|it| self.send(it, Command::Seal(stages.clone())))?;
         let mut merged = Outcomes::new();
         for _ in &self.commands {
             for (view, outcome) in self.outcomes.recv().map_err(|_| worker_lost())?? {
@@ -168,12 +220,16 @@ impl Workers {
         stages
     }
 
-    fn broadcast(&self, command: impl Fn() -> Command) -> Result<()> {
-        (0..self.commands.len()).try_for_each(|worker| self.send(worker, command()))
+    /// Lets the worker sleep on if it can, so that a small epoch wakes it only for the seal.
+    fn queue(&self, worker: usize, command: Command) -> Result<()> {
+        if self.commands[worker].is_full() {
+            self.threads[worker].unpark();
+        }
+        self.commands[worker].send(command).map_err(|_| worker_lost())
     }
 
     fn send(&self, worker: usize, command: Command) -> Result<()> {
-        self.commands[worker].send(command).map_err(|_| worker_lost())?;
+        self.queue(worker, command)?;
         self.threads[worker].unpark();
         Ok(())
     }
@@ -184,6 +240,11 @@ impl Drop for Workers {
         self.commands.clear();
         self.threads.iter().for_each(Thread::unpark);
     }
+}
+
+fn are_alike(a: &ChangeBatch, b: &ChangeBatch) -> bool {
+    let [a, b] = [a, b].map(|changes| changes.rows().columns().iter().map(|it| it.data_type()));
+    a.eq(b)
 }
 
 /// A rebuilt view is newer than its readers, so ids do not give this order.

@@ -4,6 +4,7 @@
 //! with its stored form, the rule that makes it, and its lines in `EXPLAIN`.
 
 mod aggregate;
+mod arrival;
 mod expand;
 mod explain;
 mod grouping_sets;

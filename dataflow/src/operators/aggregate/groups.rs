@@ -6,7 +6,7 @@
 //! Saved form: how many spellings (`u32`), then for each its rows (`i64`) and the grouping columns
 //! as an encoded row, after its length (`u32`). All little-endian.
 
-use frazil_storage::add_copies;
+use frazil_storage::{ByteRows, add_copies};
 use frazil_types::{Error, Result};
 
 use crate::operators::key_set::KeySet;
@@ -44,17 +44,20 @@ impl Groups {
         self.groups.len()
     }
 
-    #[inline]
-    pub fn find(&self, key: &[u8]) -> Option<u32> {
-        self.keys.find(key)
+    pub fn find_all(&self, keys: &ByteRows) -> Vec<Option<u32>> {
+        self.keys.find_all(keys)
     }
 
-    /// Adds a group with no rows. `spelling` is its grouping columns as an encoded row.
+    /// Adds a group with no rows, unless it is there. `spelling` is its grouping columns as an encoded
+    /// row.
     pub fn insert(&mut self, key: &[u8], spelling: &[u8]) -> u32 {
-        self.spelling_bytes += spelling.len();
-        let shown = Spelling { columns: spelling.into(), rows: 0 };
-        self.groups.push(Group { shown, ..Group::default() });
-        self.keys.insert(key).0
+        let (group, is_new) = self.keys.insert(key);
+        if is_new {
+            self.spelling_bytes += spelling.len();
+            let shown = Spelling { columns: spelling.into(), rows: 0 };
+            self.groups.push(Group { shown, ..Group::default() });
+        }
+        group
     }
 
     #[inline]

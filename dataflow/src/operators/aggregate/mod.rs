@@ -24,7 +24,7 @@ use arrow::array::{Array, AsArray, BooleanArray};
 use calls::{CallState, call_state};
 
 use frazil_planner::stream::{self, StreamAggregate, StreamNode};
-use frazil_storage::{RowDecoder, RunBuilder, RunStack, StateId, encode_rows, vnode};
+use frazil_storage::{ByteRows, RowDecoder, RunBuilder, RunStack, StateId, encode_rows, vnode};
 use frazil_types::{BATCH_ROWS, Batch, ChangeBatch, Failures, Result, SqlType};
 use groups::Groups;
 use value_counts::has_spellings;
@@ -91,42 +91,40 @@ impl Aggregate {
     /// The group of each row, brought into memory if need be, with its rows counted.
     fn assign_groups(&mut self, changes: &ChangeBatch, context: &Context) -> Result<Vec<u32>> {
         let keys = self.key.encode(changes.rows())?;
-        let found: Vec<_> = keys.iter().map(|key| self.groups.find(key)).collect();
+        let (found, known) = (self.groups.find_all(&keys), self.groups.len());
         let has_spellings = has_spellings(&self.key.types);
         let spellings = if has_spellings || found.contains(&None) {
             encode_rows(&changes.rows().project(&self.key.columns))?
         } else {
             Default::default()
         };
+        let assigned = Vec::from_iter(found.into_iter().enumerate().map(|(row, found)| {
+            found.unwrap_or_else(|| self.groups.insert(keys.get(row), spellings.get(row)))
+        }));
+        self.fetch_groups(known, context)?;
 
-        let mut assigned = Vec::with_capacity(changes.len());
-        for (row, (found, &weight)) in found.into_iter().zip(changes.weights()).enumerate() {
-            // An earlier row of this batch may have added the group.
-            let group = match found.or_else(|| self.groups.find(keys.get(row))) {
-                Some(group) => group,
-                None => self.fetch_group(keys.get(row), spellings.get(row), context)?,
-            };
+        for (row, (&group, &weight)) in assigned.iter().zip(changes.weights()).enumerate() {
             self.touch(group);
             self.groups[group].add_rows(has_spellings.then(|| spellings.get(row)), weight)?;
-            assigned.push(group);
         }
         Ok(assigned)
     }
 
-    fn fetch_group(&mut self, key: &[u8], spelling: &[u8], context: &Context) -> Result<u32> {
-        let group = self.add_group(key, spelling);
-        if !self.complete
-            && let Some(saved) = context.state.get(&[&self.state.prefix_for(key), key].concat())?
-        {
-            self.restore(group, &saved)?;
+    /// Gives the groups from the number `first` on, which have just been added, their stored state.
+    fn fetch_groups(&mut self, first: usize, context: &Context) -> Result<()> {
+        self.make_room_in_calls();
+        if self.complete || first == self.groups.len() {
+            return Ok(());
         }
-        Ok(group)
+        let mut stored_keys = ByteRows::default();
+        for key in (first..self.groups.len()).map(|group| self.groups.key(group as u32)) {
+            stored_keys.push(&[&self.state.prefix_for(key), key]);
+        }
+        context.state.get_many(&stored_keys, |at, saved| self.restore((first + at) as u32, saved))
     }
 
-    fn add_group(&mut self, key: &[u8], spelling: &[u8]) -> u32 {
-        let group = self.groups.insert(key, spelling);
+    fn make_room_in_calls(&mut self) {
         self.call_states.iter_mut().for_each(|call| call.resize(self.groups.len()));
-        group
     }
 
     fn restore(&mut self, group: u32, mut saved: &[u8]) -> Result<()> {
@@ -148,7 +146,8 @@ impl Aggregate {
         self.complete = complete;
         for old in open {
             save(&groups, &calls, old, &mut saved);
-            let group = self.add_group(groups.key(old), groups[old].shown());
+            let group = self.groups.insert(groups.key(old), groups[old].shown());
+            self.make_room_in_calls();
             self.restore(group, &saved)?;
         }
         Ok(())
@@ -266,9 +265,9 @@ impl Operator for Aggregate {
     }
 
     fn has_keys_of(&self, changes: &ChangeBatch) -> Result<Option<BooleanArray>> {
-        let is_touched =
-            |key| self.groups.find(key).is_some_and(|group| self.groups[group].touched);
-        Ok(Some(Vec::from_iter(self.key.encode(changes.rows())?.iter().map(is_touched)).into()))
+        let is_touched = |group: Option<u32>| group.is_some_and(|group| self.groups[group].touched);
+        let groups = self.groups.find_all(&self.key.encode(changes.rows())?);
+        Ok(Some(Vec::from_iter(groups.into_iter().map(is_touched)).into()))
     }
 
     fn push(
@@ -316,7 +315,8 @@ impl Operator for Aggregate {
             && self.owes_first_row
             && self.touched.is_empty()
         {
-            let group = self.fetch_group(&[], &[], context)?;
+            let (known, group) = (self.groups.len(), self.groups.insert(&[], &[]));
+            self.fetch_groups(known, context)?;
             self.touch(group);
         }
         if self.is_transient {

@@ -7,6 +7,7 @@
 //! The bytes are a row, or else *labelled*: `first ++ second ++ row`, then the lengths of the two
 //! labels as little-endian `u32`s. Labels let entries be sorted and searched without decoding them.
 
+use frazil_storage::head_of;
 use frazil_types::{Error, Result};
 
 use crate::operators::too_many_rows;
@@ -153,7 +154,12 @@ impl Bucket {
         if self.len <= 1 {
             return Ok(());
         }
-        let mut entries: Vec<_> = self.entries().map(|entry| (entry.bytes, entry.weight)).collect();
+        let mut entries = Vec::with_capacity(self.len);
+        entries.extend(self.entries().map(|it| ((head_of(it.bytes), it.bytes), it.weight)));
+        if entries.is_sorted_by(|a, b| a.0 < b.0) && entries.iter().all(|(_, weight)| *weight > 0) {
+            (self.summed_len, self.has_retractions) = (self.len, false);
+            return Ok(());
+        }
         entries.sort_by_key(|&(bytes, _)| bytes);
         let mut summed = Self::new(self.is_labelled);
         summed.bytes.reserve(self.bytes.len());
@@ -161,7 +167,7 @@ impl Bucket {
             let weight = same.iter().try_fold(0i64, |sum, (_, weight)| sum.checked_add(*weight));
             match weight.ok_or_else(too_many_rows)? {
                 0 => {}
-                weight => summed.push(same[0].0, weight),
+                weight => summed.push(same[0].0.1, weight),
             }
         }
         summed.summed_len = summed.len;

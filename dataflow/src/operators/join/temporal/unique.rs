@@ -107,14 +107,15 @@ impl UniqueLookup {
         let keys = self.keys[0].encode(lefts.rows())?;
         let (valid, padding) = (all_valid(lefts.rows(), &self.required), vec![0; self.types.len()]);
         let (mut rights, mut keep) = (RowDecoder::new(&self.types)?, Vec::new());
-        for (at, key) in keys.iter().enumerate() {
+        for (at, (key, known)) in keys.iter().zip(self.cache.keys.find_all(&keys)).enumerate() {
             if rights.bytes() >= BATCH_BYTES {
                 self.rest_of_batch = Some(lefts.slice(at, lefts.len() - at));
                 break;
             }
             let mut row = None;
             if valid.as_ref().is_none_or(|valid| valid.is_valid(at)) {
-                let known = self.cache.keys.find(key);
+                // An earlier row of the batch may have fetched it.
+                let known = known.or_else(|| self.cache.keys.find(key));
                 let number = known.map_or_else(|| self.fetch(key, context), Ok)?;
                 row = self.cache.rows[number as usize].as_deref();
             }
