@@ -1,4 +1,4 @@
-"""Joins of Iceberg tables, reordered by size and scanned on every core. DuckDB is the judge."""
+"""Joins of Iceberg tables, reordered by size and run on every core. DuckDB is the judge."""
 
 from harness import assert_same_rows
 from harness.lake import duckdb_with_iceberg
@@ -9,7 +9,27 @@ TABLES = {
     "shops": "SELECT g AS shop, g % 10 AS town FROM generate_series(0, 899) AS s (g)",
     "towns": "SELECT g AS town, 'town ' || g AS name FROM generate_series(0, 11) AS s (g)",
 }
-CHANGE = "DELETE FROM facts WHERE id % 1001 = 0"
+# The second file gives a second core its share.
+CHANGES = [
+    "DELETE FROM facts WHERE id % 1001 = 0",
+    "INSERT INTO facts SELECT g, g % 1100, g % 5, nullif(g % 60, 0)"
+    " FROM generate_series(150001, 300000) AS s (g)",
+]
+# Few keys, with a NULL; keys too far apart for a bitmap; more rows than are held unasked; none.
+OTHERS = [
+    "SELECT nullif(town * 3, 9) AS k FROM towns",
+    "SELECT town * 100000000 - 99999993 AS k FROM towns",
+    "SELECT id + 40 AS k FROM facts WHERE kind < 3",
+    "SELECT town AS k FROM towns WHERE town < 0",
+]
+SIDES = [
+    sides
+    for other in OTHERS
+    for sides in [
+        ("(SELECT n AS k FROM facts)", f"({other})"),
+        (f"({other})", "(SELECT n AS k FROM facts)"),
+    ]
+]
 QUERIES = [
     "SELECT kind, count(*), sum(n), min(id), max(id) FROM facts WHERE id % 3 > 0 GROUP BY 1",
     "SELECT id FROM facts WHERE n = 1 ORDER BY id DESC LIMIT 5",
@@ -22,6 +42,23 @@ QUERIES = [
        JOIN towns ON towns.town = shops.town AND towns.town < a.kind""",
     """SELECT town, count(*) FROM facts JOIN shops USING (shop) JOIN towns USING (town)
        WHERE n NOT IN (SELECT town FROM towns) GROUP BY 1""",
+    "SELECT count(*), count(n), sum(n * 1.5), avg(kind::float8), min(n), max(id) FROM facts",
+    "SELECT count(*), max(c) FROM (SELECT count(*) AS c FROM facts GROUP BY id % 99991, n) s",
+    "SELECT count(*) FROM facts JOIN shops ON facts.shop = shops.shop AND kind = town",
+    "SELECT count(*), sum(n), min(id), bool_and(kind > 0) FROM facts WHERE id % 400000 = 300001",
+    "SELECT count(*) FROM (SELECT DISTINCT id, kind FROM facts) s",
+    *(
+        f"SELECT count(*), count(a.k), count(b.k), sum(a.k), sum(b.k)"
+        f" FROM {left} a {kind} JOIN {right} b ON a.k {equals} b.k"
+        for left, right in SIDES
+        for kind in ("INNER", "LEFT", "RIGHT", "FULL")
+        for equals in ("=", "IS NOT DISTINCT FROM")[: 1 + (kind == "INNER")]
+    ),
+    *(
+        f"SELECT count(*), sum(k) FROM {left} a WHERE {test.format(right)}"
+        for left, right in SIDES
+        for test in ("k IN {}", "k NOT IN {}", "NOT EXISTS (SELECT 1 FROM {} b WHERE a.k = b.k)")
+    ),
 ]
 
 
@@ -35,8 +72,9 @@ def test_the_answers_are_duckdb_s(frazil):
             assert frazil.rows(f"VERIFY SINK {name}_sink") == []
             source = f"WITH (connector = 'iceberg', table.name = '{name}')"
             frazil.execute(f"CREATE SOURCE {name} {source}")
-        duckdb.execute(CHANGE)
-        frazil.execute(CHANGE.replace("facts", "facts_rows"))
-        assert frazil.rows("VERIFY SINK facts_sink") == []
+        for change in CHANGES:
+            duckdb.execute(change)
+            frazil.execute(change.replace("facts", "facts_rows"))
+            assert frazil.rows("VERIFY SINK facts_sink") == []
         for query in QUERIES:
             assert_same_rows(frazil.rows(query), duckdb.execute(query).fetchall(), query)

@@ -2,7 +2,8 @@
 //! on its first columns, a range on the next, and the order that the query wants.
 //!
 //! The filter stays above the read, and checks every row. So a read may give too many, and may
-//! fall back on a scan when the index turns out not to be usable.
+//! fall back on a scan when the index turns out not to be usable. Only a key whose constants need no
+//! cast makes it needless.
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use frazil_functions::{Comparison, Expr, ExprKind};
 
 use super::IndexRead;
-use crate::catalog::{Catalog, Index, Object};
+use crate::catalog::{Catalog, Index, Object, ObjectKind};
 use crate::optimizer::scalars::{by_position, is_volatile, underlying_column};
 use crate::relation::{ColumnId, Field, Scalar, SortKey, columns_of};
 
@@ -27,6 +28,17 @@ impl Wanted<'_> {
     pub fn whole_key(&self, object: &Object) -> Option<Vec<Expr>> {
         let key = object.key().filter(|key| !key.is_empty())?;
         key.into_iter().map(|column| self.constant(column, Comparison::Eq)).collect()
+    }
+
+    /// Whether the row that has the whole key is sure to pass the filter.
+    pub fn is_only_key(&self, object: &Object) -> bool {
+        let Some((columns, key)) = object.key().zip(self.whole_key(object)) else { return false };
+        let has_own_type = |(&column, constant): (&usize, &Expr)| {
+            self.scanned.iter().any(|(field, at)| *at == column && field.ty == constant.ty)
+        };
+        matches!(object.kind, ObjectKind::Table(_) | ObjectKind::MaterializedView(_))
+            && self.conjuncts.len() == key.len()
+            && columns.iter().zip(&key).all(has_own_type)
     }
 
     /// The index that narrows the read most, if any narrows it or gives the order.

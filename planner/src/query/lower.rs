@@ -57,7 +57,14 @@ impl Lowering {
                 let conjuncts = predicate.into_conjuncts();
                 let input = match *input {
                     Relation::Scan { object, columns } => {
-                        self.read(object, columns, &conjuncts, wanted)
+                        let asked = Wanted { scanned: &columns, conjuncts: &conjuncts, order: &[] };
+                        let is_exact =
+                            asked.is_only_key(&object) && asked.of_lake(&object).is_none();
+                        let read = self.read(object, columns, &conjuncts, wanted);
+                        if is_exact {
+                            return Ok(read);
+                        }
+                        read
                     }
                     other => self.lower_in_order(other, wanted)?,
                 };

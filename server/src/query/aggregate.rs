@@ -7,48 +7,101 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::lit;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use frazil_functions::Accumulators;
 use frazil_planner::query::{QueryAggregate, QueryNode};
 use frazil_types::{Batch, Failures, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future, stream};
+use tokio::task::JoinSet;
 
 use super::Rows;
 use super::accumulators::{Aggregation, Method, weights};
 use super::bridge::{self, Plan, Source, from_datafusion};
 use super::execution::Execution;
+use super::lanes::{Lanes, merged, task_error};
+use super::memory::share;
 
-/// One row, of the aggregates of all `rows`.
-pub(super) fn total(mut rows: Rows, calls: Vec<QueryAggregate>) -> Rows {
+/// Lanes divide a grouping's memory, and with less than this each, it might have no room to spill.
+const LEAST_BYTES_A_LANE: usize = 4 << 20;
+
+type States = Vec<Box<dyn Accumulators>>;
+
+/// One row, of the aggregates of all the rows.
+pub(super) fn total(lanes: Lanes, calls: Vec<QueryAggregate>) -> Rows {
     let totals = async move {
-        let mut states: Vec<_> = calls.iter().map(|call| call.function.accumulators()).collect();
-        states.iter_mut().for_each(|state| state.resize(1));
-        while let Some(batch) = rows.try_next().await? {
-            let (groups, ones) = (vec![0; batch.len()], vec![1; batch.len()]);
-            for (call, state) in calls.iter().zip(&mut states) {
-                let filtered = call.filter.map(|i| weights(batch.column(i).as_boolean()));
-                let args = batch.project(&call.args);
-                state.update(args.columns(), &groups, filtered.as_ref().unwrap_or(&ones))?;
-            }
-        }
+        let states = match <[Rows; 1]>::try_from(lanes.await?) {
+            Ok([rows]) => accumulate(rows, calls).await?,
+            Err(lanes) => accumulate_lanes(lanes, &calls).await?,
+        };
         let columns = states.iter().map(|state| state.finish(&[0], &mut Failures::raising()));
         Ok(Batch::new(columns.collect::<Result<_>>()?, 1))
     };
     stream::once(totals).boxed()
 }
 
+fn empty_states(calls: &[QueryAggregate]) -> States {
+    let mut states: States = calls.iter().map(|call| call.function.accumulators()).collect();
+    states.iter_mut().for_each(|state| state.resize(1));
+    states
+}
+
+async fn accumulate_lanes(lanes: Vec<Rows>, calls: &[QueryAggregate]) -> Result<States> {
+    let mut lanes = JoinSet::from_iter(lanes.into_iter().map(|it| accumulate(it, calls.to_vec())));
+    let (mut states, mut saved) = (empty_states(calls), Vec::new());
+    while let Some(lane) = lanes.join_next().await {
+        for (state, part) in states.iter_mut().zip(lane.map_err(task_error)??) {
+            saved.clear();
+            part.save(0, &mut saved);
+            state.merge(0, &mut &saved[..])?;
+        }
+    }
+    Ok(states)
+}
+
+async fn accumulate(mut rows: Rows, calls: Vec<QueryAggregate>) -> Result<States> {
+    let mut states = empty_states(&calls);
+    while let Some(batch) = rows.try_next().await? {
+        let (groups, ones) = (vec![0; batch.len()], vec![1; batch.len()]);
+        for (call, state) in calls.iter().zip(&mut states) {
+            let filtered = call.filter.map(|i| weights(batch.column(i).as_boolean()));
+            let args = batch.project(&call.args);
+            state.update(args.columns(), &groups, filtered.as_ref().unwrap_or(&ones))?;
+        }
+    }
+    Ok(states)
+}
+
 pub(super) fn by_group(
-    execution: &Arc<Execution>,
+    execution: Arc<Execution>,
     input: &Arc<QueryNode>,
-    group: &[usize],
-    carried: &[usize],
-    calls: &[QueryAggregate],
-) -> Result<Rows> {
-    let rows = bridge::paced_input(Source::unordered(execution, input), &input.types, None)?;
-    let plan = plan(rows, group, carried, calls);
-    bridge::output(execution, &plan.map_err(from_datafusion)?)
+    [group, carried]: [Vec<usize>; 2],
+    calls: Vec<QueryAggregate>,
+) -> Rows {
+    let input = input.clone();
+    let groups = async move {
+        let merge = |lanes| merged(future::ok(lanes).boxed());
+        let mut lanes = execution.open_lanes(&input).await?;
+        if lanes.len() > 1 && share(&execution) / lanes.len() < LEAST_BYTES_A_LANE {
+            lanes = vec![merge(lanes)];
+        }
+        let (count, lanes) = (lanes.len(), lanes.into_iter().map(Source::once).collect());
+        let mode = if count == 1 { AggregateMode::Single } else { AggregateMode::Partial };
+        let rows = bridge::paced_input(lanes, &input.types, None)?;
+        let first = plan(mode, rows, &group, &carried, &calls).map_err(from_datafusion)?;
+        if count == 1 {
+            return bridge::output(&execution, &first);
+        }
+        let parts = (0..count).map(|lane| bridge::output_lane(&execution, &first, lane));
+        let parts = vec![Source::once(merge(parts.collect::<Result<_>>()?))];
+        let parts = bridge::input_with_schema(parts, first.schema(), None)?;
+        bridge::output(&execution, &final_step(&first, parts).map_err(from_datafusion)?)
+    };
+    groups.try_flatten_stream().boxed()
 }
 
 fn plan(
+    mode: AggregateMode,
     input: Plan,
     group: &[usize],
     carried: &[usize],
@@ -72,5 +125,12 @@ fn plan(
     let keys = group.iter().enumerate().map(|(i, &column)| (bridge::column(column), i.to_string()));
     let (keys, filters) =
         (PhysicalGroupBy::new_single(keys.collect()), vec![None; aggregates.len()]);
-    AggregateExec::try_new(AggregateMode::Single, keys, aggregates, filters, input, schema)
+    AggregateExec::try_new(mode, keys, aggregates, filters, input, schema)
+}
+
+/// Merges what `first` has made of each lane.
+fn final_step(first: &AggregateExec, parts: Plan) -> DataFusionResult<AggregateExec> {
+    let (keys, schema) = (first.group_expr().as_final(), first.input_schema());
+    let (aggregates, filters) = (first.aggr_expr().to_vec(), first.filter_expr().to_vec());
+    AggregateExec::try_new(AggregateMode::Final, keys, aggregates, filters, parts, schema)
 }

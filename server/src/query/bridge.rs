@@ -15,6 +15,7 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use frazil_planner::query::QueryNode;
 use frazil_types::{Batch, Error, Result, SqlState, SqlType, positional_schema};
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use parking_lot::Mutex;
 use tokio::task::unconstrained;
 
 use super::Rows;
@@ -36,9 +37,11 @@ impl Source {
         Self::new(move || execution.open(&node))
     }
 
-    pub fn unordered(execution: &Arc<Execution>, node: &Arc<QueryNode>) -> Self {
-        let (execution, node) = (execution.clone(), node.clone());
-        Self::new(move || execution.open_unordered(&node))
+    /// Of rows that are under way, for an operator that opens its input once.
+    pub fn once(rows: Rows) -> Self {
+        let rows = Mutex::new(Some(rows));
+        let again = || stream::iter([Err(Error::internal("an input was read twice"))]).boxed();
+        Self::new(move || rows.lock().take().unwrap_or_else(again))
     }
 
     pub fn open(&self) -> Rows {
@@ -54,24 +57,43 @@ impl fmt::Debug for Source {
 
 /// A node as the input of an operator, which may run it more than once.
 pub(super) fn input(execution: &Arc<Execution>, node: &Arc<QueryNode>) -> Result<Plan> {
-    paced_input(Source::of(execution, node), &node.types, None)
+    paced_input(vec![Source::of(execution, node)], &node.types, None)
 }
 
+/// An input with a partition for each lane.
 pub(super) fn paced_input(
-    source: Source,
+    lanes: Vec<Source>,
     types: &[SqlType],
     pace: Option<Arc<Pace>>,
 ) -> Result<Plan> {
     // Not every operator can count rows that have no columns.
     let padding = types.is_empty().then_some(DataType::Boolean);
     let schema = positional_schema(types.iter().map(SqlType::arrow_type).chain(padding));
-    let rows = Input { source, schema: schema.clone(), pace };
-    let plan = StreamingTableExec::try_new(schema, vec![Arc::new(rows)], None, [], false, None);
+    input_with_schema(lanes, schema, pace)
+}
+
+pub(super) fn input_with_schema(
+    lanes: Vec<Source>,
+    schema: SchemaRef,
+    pace: Option<Arc<Pace>>,
+) -> Result<Plan> {
+    let partition =
+        |source| Arc::new(Input { source, schema: schema.clone(), pace: pace.clone() }) as _;
+    let partitions = lanes.into_iter().map(partition).collect();
+    let plan = StreamingTableExec::try_new(schema, partitions, None, [], false, None);
     Ok(Arc::new(plan.map_err(from_datafusion)?))
 }
 
 pub(super) fn output(execution: &Execution, plan: &dyn ExecutionPlan) -> Result<Rows> {
-    let mut batches = plan.execute(0, execution.context.clone()).map_err(from_datafusion)?;
+    output_lane(execution, plan, 0)
+}
+
+pub(super) fn output_lane(
+    execution: &Execution,
+    plan: &dyn ExecutionPlan,
+    lane: usize,
+) -> Result<Rows> {
+    let mut batches = plan.execute(lane, execution.context.clone()).map_err(from_datafusion)?;
     // Each nested input holds a unit of tokio's budget, so past 128 the innermost would never run.
     let batches = stream::poll_fn(move |cx| unconstrained(batches.next()).poll_unpin(cx));
     Ok(yielding(batches.map_ok(Batch::from).map_err(from_datafusion).boxed()))

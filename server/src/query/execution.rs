@@ -9,7 +9,7 @@ use frazil_planner::query::{QueryNode, QueryOperator};
 use frazil_types::{Batch, ColumnBuilder, Error, Failures, Result, SqlType};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::lanes::Lane;
+use super::lanes::{Lane, merged};
 use super::read::Read;
 use super::recursive::{self, WorkingTable};
 use super::{Rows, aggregate, expand, fold, join, number, order, window};
@@ -24,8 +24,6 @@ pub(super) struct Execution {
     pub is_lenient: bool,
     /// Of the recursions that this is a round of, innermost last.
     pub working_tables: Vec<Arc<WorkingTable>>,
-    /// Which share of an Iceberg table it reads.
-    pub lane: Lane,
 }
 
 impl Execution {
@@ -35,31 +33,15 @@ impl Execution {
         stream::once(async move { execution.start(&node) }).try_flatten().boxed()
     }
 
-    fn start(self: Arc<Self>, node: &QueryNode) -> Result<Rows> {
+    fn start(self: Arc<Self>, node: &Arc<QueryNode>) -> Result<Rows> {
         Ok(match &node.operator {
-            QueryOperator::Read { read, columns } => {
-                let columns = columns.clone();
-                self.reads[*read]
-                    .open(self.lane)
-                    .map_ok(move |batch| batch.project(&columns))
-                    .boxed()
-            }
+            QueryOperator::Read { read, columns } => self.read(*read, columns, Lane::ONLY),
             QueryOperator::Values { rows } => {
                 stream::iter([self.values(rows, &node.types)]).boxed()
             }
-            QueryOperator::Filter { input, predicate } => {
-                let predicate = predicate.clone();
-                map_batches(self.open(input), move |batch| {
-                    let keep = self.evaluate(&predicate, &batch)?;
-                    batch.filter(keep.as_boolean_opt().ok_or_else(|| wrong_type("a filter"))?)
-                })
-            }
-            QueryOperator::Project { input, columns } => {
-                let columns = columns.clone();
-                map_batches(self.open(input), move |batch| {
-                    let columns = columns.iter().map(|column| self.evaluate(column, &batch));
-                    Ok(Batch::new(columns.collect::<Result<_>>()?, batch.len()))
-                })
+            QueryOperator::Filter { input, .. } | QueryOperator::Project { input, .. } => {
+                let input = self.open(input);
+                self.row_wise(node.clone(), input)
             }
             QueryOperator::Union { inputs } => {
                 stream::iter(inputs.clone()).flat_map(move |input| self.open(&input)).boxed()
@@ -81,12 +63,12 @@ impl Execution {
                 recursive::recursive(self, *id, base, step.clone(), *distinct)
             }
             QueryOperator::WorkingTable(id) => recursive::working_table(&self, *id)?,
-            QueryOperator::Join(join) => join::join(&self, join)?,
+            QueryOperator::Join(join) => merged(join::join(&self, join)),
             QueryOperator::Aggregate { input, group, calls, .. } if group.is_empty() => {
-                aggregate::total(self.open_unordered(input), calls.clone())
+                aggregate::total(self.open_lanes(input), calls.clone())
             }
             QueryOperator::Aggregate { input, group, carried, calls } => {
-                aggregate::by_group(&self, input, group, carried, calls)?
+                aggregate::by_group(self, input, [group.clone(), carried.clone()], calls.clone())
             }
             QueryOperator::Order { input, order, offset, limit, sorted_by } => {
                 let is_sorted =
@@ -101,6 +83,30 @@ impl Execution {
                 number::at_most_once(self.open(input), *number)
             }
         })
+    }
+
+    pub fn read(&self, read: usize, columns: &[usize], lane: Lane) -> Rows {
+        let columns = columns.to_vec();
+        self.reads[read].open(lane).map_ok(move |batch| batch.project(&columns)).boxed()
+    }
+
+    /// The rows of a filter or a projection, given those of its input.
+    pub fn row_wise(self: Arc<Self>, node: Arc<QueryNode>, input: Rows) -> Rows {
+        map_batches(input, move |batch| self.apply(&node, batch))
+    }
+
+    fn apply(&self, node: &QueryNode, batch: Batch) -> Result<Batch> {
+        match &node.operator {
+            QueryOperator::Filter { predicate, .. } => {
+                let keep = self.evaluate(predicate, &batch)?;
+                batch.filter(keep.as_boolean_opt().ok_or_else(|| wrong_type("a filter"))?)
+            }
+            QueryOperator::Project { columns, .. } => {
+                let columns = columns.iter().map(|column| self.evaluate(column, &batch));
+                Ok(Batch::new(columns.collect::<Result<_>>()?, batch.len()))
+            }
+            _ => Err(Error::internal("an operator does not take a batch at a time")),
+        }
     }
 
     pub fn evaluate(&self, expr: &Expr, batch: &Batch) -> Result<ArrayRef> {

@@ -4,6 +4,7 @@
 //! be held, so unless the left has proved smaller the sides go in swapped, and the columns are swapped
 //! back as they come out.
 
+mod sieve;
 mod spill;
 
 use std::fmt;
@@ -21,40 +22,45 @@ use datafusion::physical_plan::{ColumnarValue, ExecutionPlan};
 use frazil_functions::Expr;
 use frazil_planner::query::{MatchKind, QueryJoin};
 use frazil_types::{Batch, Result, positional_schema};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, future};
 
 use super::Rows;
 use super::bridge::{self, Plan, Source, from_datafusion, to_datafusion};
 use super::execution::Execution;
+use super::lanes::{Lanes, merged};
 use super::pace::Pace;
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
-pub(super) fn join(execution: &Arc<Execution>, join: &QueryJoin) -> Result<Rows> {
-    let (left, right) =
-        (Source::unordered(execution, &join.left), Source::unordered(execution, &join.right));
-    match join.keys.is_empty() {
-        true => in_memory(execution, join, [left, right], RIGHT),
-        false => Ok(spill::join(execution.clone(), Arc::new(join.clone()), [left, right], 0)),
+pub(super) fn join(execution: &Arc<Execution>, join: &QueryJoin) -> Lanes {
+    let sides = [&join.left, &join.right];
+    if !join.keys.is_empty() {
+        let sides = sides.map(|side| execution.open_lanes(side));
+        return spill::join(execution.clone(), Arc::new(join.clone()), sides, 0);
     }
+    let [left, right] = sides.map(|side| {
+        let (execution, side) = (execution.clone(), side.clone());
+        Source::new(move || merged(execution.open_lanes(&side)))
+    });
+    future::ready(in_memory(execution, join, (RIGHT, right), vec![left])).boxed()
 }
 
-/// `held` is `LEFT` or `RIGHT`.
+/// Holds the side `LEFT` or `RIGHT`, and gives a lane for each of the other's.
 fn in_memory(
     execution: &Arc<Execution>,
     join: &QueryJoin,
-    mut sides: [Source; 2],
-    held: usize,
-) -> Result<Rows> {
-    let mut types = [&join.left.types, &join.right.types];
-    sides.swap(LEFT, held);
+    (held, first): (usize, Source),
+    second: Vec<Source>,
+) -> Result<Vec<Rows>> {
+    let (mut types, lanes) = ([&join.left.types, &join.right.types], second.len());
     types.swap(LEFT, held);
-    let [first, second] = sides;
     let condition = join.condition.as_ref().map(|expr| (expr, Arc::new(Pace::default())));
     let pace = condition.as_ref().map(|(_, pace)| Arc::clone(pace));
-    let inputs =
-        [bridge::paced_input(first, types[0], None)?, bridge::paced_input(second, types[1], pace)?];
+    let inputs = [
+        bridge::paced_input(vec![first], types[0], None)?,
+        bridge::paced_input(second, types[1], pace)?,
+    ];
     let widths = inputs.each_ref().map(|input| input.schema().fields().len());
     let mut places = [0..types[0].len(), widths[0]..widths[0] + types[1].len()];
     places.swap(LEFT, held);
@@ -72,7 +78,11 @@ fn in_memory(
     let filter =
         condition.map(|(expr, pace)| filter(execution, expr, (join.left.types.len(), held), pace));
     let plan = plan(join, inputs, held, filter.transpose()?, join_type).map_err(from_datafusion)?;
-    Ok(bridge::output(execution, &*plan)?.map_ok(move |batch| batch.project(&columns)).boxed())
+    let lane = |number| {
+        let (rows, columns) = (bridge::output_lane(execution, &*plan, number)?, columns.clone());
+        Ok(rows.map_ok(move |batch| batch.project(&columns)).boxed())
+    };
+    (0..lanes).map(lane).collect()
 }
 
 fn plan(

@@ -1,24 +1,24 @@
-//! Scans a large Iceberg table on every core, for an operator that takes rows in any order.
+//! Runs a query over a large Iceberg table on every core.
 //!
-//! Each lane is a task that reads a share of the row groups, and filters and projects them. It is
-//! never more than a few batches ahead, and ends when the rows are dropped.
+//! Its rows are then in *lanes*, each of which reads a share of the row groups. Filters, projections
+//! and the streamed side of a join keep the lanes apart, and an aggregate merges what it has made of
+//! each. A lane is never more than a batch ahead, and ends when it is dropped.
 
 use std::num::NonZeroUsize;
-use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, LazyLock};
 
 use frazil_dataflow::panic_error;
 use frazil_planner::query::{QueryNode, QueryOperator};
-use futures::{StreamExt, stream};
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use frazil_types::{Batch, Error, Result};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use tokio::task::{JoinError, JoinSet};
 
-use super::Rows;
-use super::execution::Execution;
+use super::execution::{Execution, yielding};
 use super::read::Read;
+use super::{Rows, join};
 
 const FEWEST_ROWS: u64 = 100_000;
-const BATCHES_AHEAD: usize = 4;
 static LANES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
 
@@ -32,49 +32,88 @@ impl Lane {
     pub const ONLY: Self = Self { number: 0, of: 1 };
 }
 
+/// Some rows in shares, one at least. Nothing is read until it is awaited.
+pub(super) type Lanes = BoxFuture<'static, Result<Vec<Rows>>>;
+
+pub(super) fn one_lane(rows: Rows) -> Lanes {
+    futures::future::ok(vec![rows]).boxed()
+}
+
 impl Execution {
     /// As [`Self::open`], in any order.
-    pub fn open_unordered(self: &Arc<Self>, node: &Arc<QueryNode>) -> Rows {
-        if *LANES == 1 || !self.is_large_scan(node) {
-            return self.open(node);
-        }
+    pub fn open_lanes(self: &Arc<Self>, node: &Arc<QueryNode>) -> Lanes {
         let (execution, node) = (self.clone(), node.clone());
-        stream::once(async move { execution.start_lanes(&node) }).flatten().boxed()
-    }
-
-    fn is_large_scan(&self, node: &QueryNode) -> bool {
-        match &node.operator {
-            QueryOperator::Filter { input, .. } | QueryOperator::Project { input, .. } => {
-                self.is_large_scan(input)
-            }
-            QueryOperator::Read { read, .. } => {
-                matches!(&self.reads[*read], Read::Lake(rows) if rows.count >= FEWEST_ROWS)
-            }
-            _ => false,
-        }
-    }
-
-    fn start_lanes(&self, node: &Arc<QueryNode>) -> Rows {
-        let ((sender, mut batches), mut tasks) =
-            (mpsc::channel(BATCHES_AHEAD * *LANES), JoinSet::new());
-        for number in 0..*LANES {
-            let lane = Arc::new(Self { lane: Lane { number, of: *LANES }, ..self.clone() });
-            let (mut rows, sender) =
-                (AssertUnwindSafe(lane.open(node)).catch_unwind(), sender.clone());
-            tasks.spawn(async move {
-                while let Some(batch) = rows.next().await {
-                    let batch = batch.unwrap_or_else(|panic| Err(panic_error(&*panic)));
-                    let has_failed = batch.is_err();
-                    if sender.send(batch).await.is_err() || has_failed {
-                        break;
-                    }
+        let open = async move {
+            match &node.operator {
+                QueryOperator::Read { read, columns } if execution.is_large(*read) => {
+                    let lanes = (0..*LANES).map(|number| Lane { number, of: *LANES });
+                    Ok(lanes.map(|lane| execution.read(*read, columns, lane)).collect())
                 }
-            });
-        }
-        let rows = stream::poll_fn(move |context| {
-            let _aborted_when_dropped = &tasks;
-            batches.poll_recv(context)
-        });
-        super::execution::yielding(rows.boxed())
+                QueryOperator::Filter { input, .. } | QueryOperator::Project { input, .. } => {
+                    let lanes = execution.open_lanes(input).await?.into_iter();
+                    Ok(lanes.map(|rows| execution.clone().row_wise(node.clone(), rows)).collect())
+                }
+                QueryOperator::Join(plan) => join::join(&execution, plan).await,
+                _ => Ok(vec![execution.open(&node)]),
+            }
+        };
+        open.boxed()
     }
+
+    fn is_large(&self, read: usize) -> bool {
+        matches!(&self.reads[read], Read::Lake(rows) if rows.count >= FEWEST_ROWS)
+    }
+}
+
+/// The rows of all the lanes, as they come.
+pub(super) fn merged(lanes: Lanes) -> Rows {
+    let rows = |mut lanes: Vec<Rows>| match lanes.len() {
+        1 => lanes.remove(0),
+        _ => {
+            let next = async |mut merge: Merge| Ok(merge.next().await?.map(|batch| (batch, merge)));
+            yielding(stream::try_unfold(Merge::new(lanes), next).boxed())
+        }
+    };
+    lanes.map_ok(rows).try_flatten_stream().boxed()
+}
+
+/// Reads lanes side by side, each batch in a task of its own, so that it can also give them back.
+pub(super) struct Merge {
+    waiting: Vec<Rows>,
+    running: JoinSet<(Option<Result<Batch>>, Rows)>,
+}
+
+impl Merge {
+    pub fn new(lanes: Vec<Rows>) -> Self {
+        Self { waiting: lanes, running: JoinSet::new() }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Batch>> {
+        if let [only] = &mut self.waiting[..] {
+            return only.try_next().await;
+        }
+        self.running.extend(self.waiting.drain(..).map(StreamExt::into_future));
+        while let Some(step) = self.running.join_next().await {
+            if let (Some(batch), rest) = step.map_err(task_error)? {
+                let batch = batch?;
+                self.running.spawn(rest.into_future());
+                return Ok(Some(batch));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What is left of the lanes that have not ended.
+    pub async fn into_lanes(mut self) -> Result<Vec<Rows>> {
+        while let Some(step) = self.running.join_next().await {
+            if let (Some(batch), rest) = step.map_err(task_error)? {
+                self.waiting.push(stream::iter([batch]).chain(rest).boxed());
+            }
+        }
+        Ok(self.waiting)
+    }
+}
+
+pub(super) fn task_error(error: JoinError) -> Error {
+    error.try_into_panic().map_or_else(Error::internal, |panic| panic_error(&*panic))
 }

@@ -34,16 +34,15 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use frazil_dataflow::panic_error;
 use frazil_functions::Environment;
-use frazil_planner::query::QueryPlan;
+use frazil_planner::query::{QueryNode, QueryOperator, QueryPlan};
 use frazil_planner::statement::GIVEN_ROWS;
 use frazil_types::{BATCH_ROWS, Batch, Result};
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryStreamExt, future, stream};
 
 use crate::engine::Transaction;
 use execution::Execution;
 pub use lake::LakeTables;
-use lanes::Lane;
 use read::Read;
 
 pub type Rows = BoxStream<'static, Result<Batch>>;
@@ -123,19 +122,31 @@ impl QueryRunner {
                 _ => Read::new(rows, transaction, &environment)?,
             });
         }
+        if let [Read::Found(found)] = &reads[..]
+            && let Some(rows) = only_picked(plan.root(), found)
+        {
+            return Ok(stream::iter((!rows.is_empty()).then_some(Ok(rows))).boxed());
+        }
         let reads = reads.into();
         let (context, working_tables) = (self.context.clone(), Vec::new());
         let is_lenient = self.is_lenient;
-        let execution = Arc::new(Execution {
-            is_lenient,
-            environment,
-            reads,
-            context,
-            working_tables,
-            lane: Lane::ONLY,
-        });
+        let execution =
+            Arc::new(Execution { is_lenient, environment, reads, context, working_tables });
         let rows = AssertUnwindSafe(execution.open(plan.root())).catch_unwind();
         let rows = rows.map(|outcome| outcome.unwrap_or_else(|panic| Err(panic_error(&*panic))));
         Ok(rows.try_filter(|batch| future::ready(!batch.is_empty())).boxed())
+    }
+}
+
+/// The rows of a plan that only picks columns of those that were `found`, as most reads by key do.
+fn only_picked(node: &QueryNode, found: &Batch) -> Option<Batch> {
+    match &node.operator {
+        QueryOperator::Read { columns, .. } => Some(found.project(columns)),
+        QueryOperator::Project { input, columns } => {
+            let input = only_picked(input, found)?;
+            let picked = columns.iter().map(|it| Some(input.column(*it.as_column()?).clone()));
+            Some(Batch::new(picked.collect::<Option<_>>()?, input.len()))
+        }
+        _ => None,
     }
 }

@@ -17,7 +17,7 @@ const FIRST_SLICE_ROWS: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Pace {
-    /// Tested since the last slice.
+    /// Tested so far, in all lanes.
     pairs: AtomicUsize,
 }
 
@@ -27,17 +27,22 @@ impl Pace {
     }
 
     pub fn slices(self: Arc<Self>, rows: Rows) -> Rows {
-        let start = (self, rows, Batch::default(), FIRST_SLICE_ROWS);
-        let slices = stream::try_unfold(start, |(pace, mut rows, mut rest, last)| async move {
-            while rest.is_empty() {
-                let Some(batch) = rows.try_next().await? else { return Ok(None) };
-                rest = batch;
-            }
-            let pairs = pace.pairs.swap(0, Ordering::Relaxed).max(1);
-            let size = (last * PAIRS_PER_SLICE / pairs).clamp(1, BATCH_ROWS.min(last * 4));
-            let len = size.min(rest.len());
-            Ok(Some((rest.slice(0, len), (pace, rows, rest.slice(len, rest.len() - len), size))))
-        });
+        let start = (self, rows, Batch::default(), FIRST_SLICE_ROWS, 0);
+        let slices =
+            stream::try_unfold(start, |(pace, mut rows, mut rest, last, before)| async move {
+                while rest.is_empty() {
+                    let Some(batch) = rows.try_next().await? else { return Ok(None) };
+                    rest = batch;
+                }
+                let tested = pace.pairs.load(Ordering::Relaxed);
+                let pairs = (tested - before).max(1);
+                let size = (last * PAIRS_PER_SLICE / pairs).clamp(1, BATCH_ROWS.min(last * 4));
+                let len = size.min(rest.len());
+                Ok(Some((
+                    rest.slice(0, len),
+                    (pace, rows, rest.slice(len, rest.len() - len), size, tested),
+                )))
+            });
         yielding(slices.boxed())
     }
 }

@@ -14,15 +14,16 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use frazil_planner::query::QueryJoin;
-use frazil_types::{Batch, Error, Result, SqlType, positional_schema};
-use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
+use frazil_types::{Batch, Result, SqlType, positional_schema};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
+use super::sieve::Sieve;
 use super::{LEFT, RIGHT};
 use crate::query::Rows;
 use crate::query::bridge::{Source, from_datafusion};
 use crate::query::execution::{Execution, yielding};
-use crate::query::memory::{share, size_of_rows};
+use crate::query::lanes::{Lanes, Merge, merged, one_lane};
+use crate::query::memory::{Held, share, size_of_rows};
 
 const FILES: usize = 16;
 /// Rows that are still too many after this many splits have too few keys to be split.
@@ -34,43 +35,70 @@ const FEW_ROWS: usize = 32 << 10;
 pub(super) fn join(
     execution: Arc<Execution>,
     join: Arc<QueryJoin>,
-    sides: [Source; 2],
+    sides: [Lanes; 2],
     splits: usize,
-) -> Rows {
-    stream::once(start(execution, join, sides, splits)).try_flatten().boxed()
+) -> Lanes {
+    start(execution, join, sides, splits).boxed()
 }
 
-/// A side that has been read in part.
+/// A side that has been read in part, or not at all.
 struct Begun {
     read: Vec<Batch>,
     rows: usize,
-    rest: Rows,
+    unopened: Option<Lanes>,
+    rest: Merge,
 }
 
 impl Begun {
+    fn new(lanes: Lanes) -> Self {
+        Self { read: Vec::new(), rows: 0, unopened: Some(lanes), rest: Merge::new(Vec::new()) }
+    }
+
+    async fn open(&mut self) -> Result<&mut Merge> {
+        if let Some(lanes) = self.unopened.take() {
+            self.rest = Merge::new(lanes.await?);
+        }
+        Ok(&mut self.rest)
+    }
+
+    /// Each begins with a share of what has been read.
+    async fn lanes(mut self) -> Result<Vec<Rows>> {
+        self.open().await?;
+        let mut rests = self.rest.into_lanes().await?;
+        if rests.is_empty() {
+            rests.push(stream::empty().boxed());
+        }
+        let (share, mut read) = (self.read.len().div_ceil(rests.len()), self.read.into_iter());
+        let lane =
+            |rest| stream::iter(Vec::from_iter(read.by_ref().take(share))).map(Ok).chain(rest);
+        Ok(rests.into_iter().map(lane).map(StreamExt::boxed).collect())
+    }
+
     fn all(self) -> Rows {
-        stream::iter(self.read).map(Ok).chain(self.rest).boxed()
+        merged(self.lanes().boxed())
     }
 }
 
 async fn start(
     execution: Arc<Execution>,
     plan: Arc<QueryJoin>,
-    sides: [Source; 2],
+    sides: [Lanes; 2],
     splits: usize,
-) -> Result<Rows> {
+) -> Result<Vec<Rows>> {
     if splits == MAX_SPLITS {
-        return super::in_memory(&execution, &plan, sides, RIGHT);
+        let [left, right] = sides.map(|side| Source::once(merged(side)));
+        return super::in_memory(&execution, &plan, (RIGHT, right), vec![left]);
     }
     let (pool, most) = (execution.context.memory_pool(), share(&execution));
     let reservation = MemoryConsumer::new("join").with_can_spill(true).register(pool);
-    let mut sides = sides.map(|side| Begun { read: Vec::new(), rows: 0, rest: side.open() });
+    let mut sides = sides.map(Begun::new);
     loop {
         // Past half the share the right goes on alone, in case it is nearly at its end.
         let is_race = sides[RIGHT].rows > FEW_ROWS && reservation.size() < most / 2;
         let turn = if is_race && sides[LEFT].rows < sides[RIGHT].rows { LEFT } else { RIGHT };
-        let Some(batch) = sides[turn].rest.try_next().await? else {
-            return hold(&execution, &plan, sides, turn);
+        let Some(batch) = sides[turn].open().await?.next().await? else {
+            drop(reservation);
+            return hold(&execution, &plan, sides, turn).await;
         };
         // The rows are there twice while they are made into one batch.
         let bytes = 2 * size_of_rows(&batch)? + batch.len() * HASH_TABLE_BYTES_PER_ROW;
@@ -87,29 +115,41 @@ async fn start(
     drop(reservation);
     let left = split(&execution, left, &plan.left.types, &left_keys, splits).await?;
     let pairs = stream::iter(left.into_iter().zip(right));
-    let join = move |pair: (_, _)| join(execution.clone(), plan.clone(), pair.into(), splits + 1);
-    Ok(pairs.flat_map(join).boxed())
+    let join = move |pair: (Source, Source)| {
+        let sides = [pair.0, pair.1].map(|file| one_lane(file.open()));
+        merged(join(execution.clone(), plan.clone(), sides, splits + 1))
+    };
+    Ok(vec![pairs.flat_map(join).boxed()])
 }
 
 /// Joins by hashing, once the side `held` has been read to its end.
-fn hold(
+async fn hold(
     execution: &Arc<Execution>,
     plan: &QueryJoin,
     mut sides: [Begun; 2],
     held: usize,
-) -> Result<Rows> {
-    let Begun { read, rest, .. } = &mut sides[held];
-    *rest = stream::empty().boxed();
+) -> Result<Vec<Rows>> {
+    sides.swap(LEFT, held);
+    let [Begun { mut read, rows: count, .. }, streamed] = sides;
     if read.len() > 1 {
-        *read = vec![Batch::concat(read)?];
+        read = vec![Batch::concat(&read)?];
     }
-    // A hash join opens each of its inputs once.
-    let once = |side: Begun| {
-        let rows = Mutex::new(Some(side.all()));
-        let again = || stream::iter([Err(Error::internal("a join read a side twice"))]).boxed();
-        Source::new(move || rows.lock().take().unwrap_or_else(again))
+    let mut room = Held::new(execution, "a side of a join");
+    let lanes = match read.first().filter(|_| count > 0) {
+        // Most kinds of join then never read the other side.
+        None => vec![streamed.all()],
+        Some(rows) => {
+            // The joins in the other side begin first, and must leave room for this one.
+            room.grow(size_of_rows(rows)? + count * HASH_TABLE_BYTES_PER_ROW)?;
+            let lanes = streamed.lanes().await?;
+            match Sieve::new(plan, held, rows, share(execution) / 8)? {
+                Some(sieve) => lanes.into_iter().map(|rows| sieve.clone().sift(rows)).collect(),
+                None => lanes,
+            }
+        }
     };
-    super::in_memory(execution, plan, sides.map(once), held)
+    let rows = Source::once(stream::iter(read).inspect(move |_| room.release()).map(Ok).boxed());
+    super::in_memory(execution, plan, (held, rows), lanes.into_iter().map(Source::once).collect())
 }
 
 /// Writes the rows to [`FILES`] files, each of which is deleted when its source is dropped.
