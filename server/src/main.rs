@@ -12,6 +12,9 @@ use tracing_subscriber::EnvFilter;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// From this limit on, some memory is traded for speed.
+const AMPLE_MEMORY: ByteSize = ByteSize::gib(4);
+
 /// mimalloc keeps freed pages for a second, and in a large epoch they outweigh the live ones. But to
 /// return them costs page faults in the next, so the time follows the room that the limit leaves.
 #[expect(unsafe_code, reason = "the crate has no wrapper for this option")]
@@ -23,9 +26,22 @@ fn pace_return_of_freed_memory(limit: ByteSize) {
     }
     if limit <= ByteSize::gib(1) {
         mi_option_set(PURGE_DELAY, 10);
-    } else if limit >= ByteSize::gib(4) {
+    } else if limit >= AMPLE_MEMORY {
         mi_option_set(PURGE_DELAY, 5000);
     }
+}
+
+/// Huge pages spare large state most of its page faults. But one stays resident for a single live
+/// block, which would break a small limit.
+#[expect(unsafe_code, reason = "the standard library has no prctl")]
+fn refuse_huge_pages() {
+    const PR_SET_THP_DISABLE: c_int = 41;
+    unsafe extern "C" {
+        fn prctl(option: c_int, ...) -> c_int;
+    }
+    let [on, unused]: [c_long; 2] = [1, 0];
+    // SAFETY: this option takes four integers.
+    unsafe { prctl(PR_SET_THP_DISABLE, on, unused, unused, unused) };
 }
 
 /// Skips the exit handlers of OpenSSL and RocksDB, which would free what running threads still use.
@@ -63,6 +79,9 @@ fn run(Cli { log_format, command, .. }: Cli) -> anyhow::Result<()> {
     let _failpoints = fail::FailScenario::setup();
     if let Command::Serve(args) = &command {
         pace_return_of_freed_memory(args.memory_limit);
+        if args.memory_limit < AMPLE_MEMORY {
+            refuse_huge_pages();
+        }
     }
 
     let runtime = tokio::runtime::Builder::new_multi_thread()

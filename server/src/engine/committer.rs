@@ -47,6 +47,7 @@ impl Committer {
                     last_commit,
                     catalog,
                     state: shared.store.snapshot(),
+                    current: Arc::default(),
                 }));
                 shared.meters.note_commit(epoch, started.elapsed());
                 for waiter in waiters {

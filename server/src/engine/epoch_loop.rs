@@ -3,7 +3,8 @@
 //! An epoch starts as soon as there is something to do. It takes all waiting requests, then input
 //! from sources, and ends when that runs dry. Under backlog it goes on for up to a second, since
 //! state is written once an epoch however many events there were; and for much less if a client
-//! is waiting. Its operator state, view rows, offsets, outboxes and catalog changes are one commit.
+//! is waiting. A trickle from sources starts epochs no more often than [`TRICKLE_INTERVAL`], since
+//! each has a fixed cost. An epoch's operator state, view rows, offsets, outboxes and catalog changes are one commit.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use super::{STACK_BYTES, Shared, catch_panic, stored_catalog};
 
 const LONGEST_EPOCH: Duration = Duration::from_secs(1);
 const LONGEST_EPOCH_FOR_A_CLIENT: Duration = Duration::from_millis(20);
+const TRICKLE_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a source that is behind may take over its next batch before the epoch ends without it.
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
 
@@ -48,6 +50,8 @@ pub struct EpochLoop {
     /// What `now()` is in the epoch. It is stored, so it never goes back.
     clock: i64,
     last_commit: u64,
+    /// When sources may next start an epoch.
+    sources_due: Instant,
     /// The writes of epochs that are sealed, and may not be in the newest snapshot yet.
     in_flight: VecDeque<(Epoch, Vec<Arc<Run>>)>,
 }
@@ -87,6 +91,7 @@ impl EpochLoop {
             epoch: snapshot.epoch,
             clock: snapshot.clock,
             last_commit: snapshot.last_commit,
+            sources_due: Instant::now(),
             in_flight: VecDeque::new(),
         })
     }
@@ -110,11 +115,11 @@ impl EpochLoop {
     fn wait_for_work(&mut self) -> Vec<Request> {
         loop {
             let requests: Vec<_> = self.inbox.requests.try_iter().collect();
-            if !requests.is_empty()
-                || self.sources.have_input()
-                || self.views.have_work(&self.sources)
-            {
+            if !requests.is_empty() || self.views.have_work(&self.sources) {
                 return requests;
+            }
+            if self.sources.have_input() {
+                return Vec::from_iter(self.inbox.requests.recv_deadline(self.sources_due).ok());
             }
             let timers = [self.views.next_timer(), self.subscriptions.next_timer()];
             let wait =
@@ -303,10 +308,11 @@ impl EpochLoop {
             let left = longest.saturating_sub(started.elapsed());
             let is_full = bytes >= self.shared.memory.epoch_input() || self.workers.are_crowded();
             if left.is_zero() || is_full {
+                self.sources_due = started;
                 return Ok(());
             }
             if intake.batches > 0 {
-                is_behind = intake.is_behind;
+                (is_behind, self.sources_due) = (intake.is_behind, started + TRICKLE_INTERVAL);
             } else if !is_behind
                 || self.inbox.doorbell.recv_timeout(left.min(BACKLOG_PATIENCE)).is_err()
             {

@@ -173,6 +173,7 @@ impl Engine {
             last_commit: 0,
             catalog,
             state,
+            current: Arc::default(),
         };
 
         let (publisher, snapshots) = watch::channel(Arc::new(snapshot));

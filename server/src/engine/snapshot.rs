@@ -1,10 +1,12 @@
 //! One moment of the database: every table, view and offset at the same epoch.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use frazil_planner::catalog::{Catalog, Object, ObjectKind};
+use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind};
 use frazil_storage::StateView;
 use frazil_types::{Epoch, Error, Result, SqlState};
+use parking_lot::Mutex;
 
 use super::records::{self, SourceProgress, ViewProgress, ViewState};
 
@@ -17,6 +19,8 @@ pub struct Snapshot {
     pub last_commit: u64,
     pub catalog: Arc<Catalog>,
     pub state: StateView,
+    /// The views that have been found current, which spares their readers a second look.
+    pub current: Arc<Mutex<BTreeSet<ObjectId>>>,
 }
 
 impl Snapshot {
@@ -44,8 +48,14 @@ impl Snapshot {
 
     /// Succeeds if the rows of a view equal its query.
     pub fn check_current(&self, view: &Object) -> Result<()> {
+        if self.current.lock().contains(&view.id) {
+            return Ok(());
+        }
         match self.view_progress(view)?.state {
-            ViewState::Running => Ok(()),
+            ViewState::Running => {
+                self.current.lock().insert(view.id);
+                Ok(())
+            }
             ViewState::Loading(_) => Err(not_ready(view, "is still loading")
                 .with_hint("frazil.views shows when it is ready.")),
             ViewState::Failed { reason, .. } => Err(failed(view, &reason)),

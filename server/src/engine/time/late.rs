@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use arrow::compute::min;
 use frazil_connectors::{Origin, SourceBatch};
 use frazil_dataflow::layout;
 use frazil_dataflow::time::{decode_ticks, describe_row, encode_ticks, ticks};
@@ -99,10 +100,10 @@ pub fn take_from_batch(
     batch: &mut SourceBatch,
     draft: &mut Draft,
 ) -> Result<Vec<LateRow>> {
-    let is_late = below(&batch.rows, column, watermark)?;
-    if !is_late.contains(&true) {
+    if min(&ticks(batch.rows.column(column))?).is_none_or(|earliest| earliest >= watermark) {
         return Ok(Vec::new());
     }
+    let is_late = below(&batch.rows, column, watermark)?;
     let reason = behind_watermark(source, column, watermark)?;
     let rows =
         batch.origins.iter().flat_map(|run| run.rows.clone().map(|row| (&run.partition, row)));

@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arrow::compute::max;
 use frazil_connectors::{
     EventTimes, Offsets, Origin, Read, Source, SourceBatch, SourceReader, UNORDERED, is_partition,
 };
@@ -157,7 +158,7 @@ impl Follower {
             (self.gauge.measure(&self.whole_rows(batch)?, now_micros())?, self.active.len());
         for Origin { partition: name, rows } in &batch.origins {
             // Rows that move nothing do not keep a partition from going idle.
-            let Some(highest) = values[rows.clone()].iter().copied().flatten().max() else {
+            let Some(highest) = max(&values.slice(rows.start, rows.len())) else {
                 continue;
             };
             let partition = self.active.entry(name.clone()).or_default();

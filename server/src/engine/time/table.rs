@@ -227,7 +227,7 @@ impl Settling<'_> {
             if !has_connector && changes.rows().columns().len() >= self.table.columns.len() {
                 let values = gauge.measure(changes.rows(), now_micros())?;
                 let inserted =
-                    values.into_iter().zip(changes.weights()).filter(|(_, weight)| **weight > 0);
+                    values.iter().zip(changes.weights()).filter(|(_, weight)| **weight > 0);
                 let highest = inserted.filter_map(|(value, _)| value).max();
                 reports.push(EventTimes { limit: highest.filter(|_| portion.is_none()), highest });
             }

@@ -1,5 +1,7 @@
 //! What is stored of an object's time, and the arithmetic of its watermark.
 
+use arrow::array::{Array, Int64Array};
+use arrow::compute::max;
 use frazil_connectors::EventTimes;
 use frazil_dataflow::layout;
 use frazil_dataflow::time::ticks;
@@ -62,12 +64,15 @@ impl Gauge {
     }
 
     /// In ticks. A row moves nothing if the expression fails, or its time is too far ahead of `now`.
-    pub fn measure(&mut self, rows: &Batch, now: i64) -> Result<Vec<Option<i64>>> {
+    pub fn measure(&mut self, rows: &Batch, now: i64) -> Result<Int64Array> {
         self.environment.now = now;
         let values =
             self.rule.value.expr.evaluate(rows, &self.environment, &mut Failures::collecting())?;
         let (values, times) = (ticks(&values)?, ticks(rows.column(self.rule.column))?);
         let latest = self.latest(now);
+        if times.null_count() == 0 && max(&times) <= Some(latest) {
+            return Ok(values);
+        }
         let is_credible = |time: Option<i64>| time.is_some_and(|time| time <= latest);
         Ok(values
             .iter()
