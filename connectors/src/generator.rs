@@ -38,6 +38,7 @@ pub trait MadeUpRows: Send + Sync {
 }
 
 /// The `n`th number of the sequence SplitMix64.
+#[inline]
 pub fn mix(seed: u64, n: u64) -> u64 {
     let mut bits = seed.wrapping_add(n.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -62,11 +62,24 @@ pub enum Kind {
 
 #[derive(Clone, Copy)]
 pub enum Field {
-    Number(fn(i64) -> i64),
+    Number(fn(&[i64]) -> Vec<i64>),
     /// With how many of the gaps between events it lies after its own, at most.
     Time(i64),
-    Text(fn(i64) -> &'static str),
+    Text(fn(&[i64]) -> Vec<&'static str>),
     Composed(fn(i64) -> String),
+}
+
+/// These give each function of an event a loop of its own, into which it is inlined.
+macro_rules! number {
+    ($of:expr) => {
+        Field::Number(|events| events.iter().copied().map($of).collect())
+    };
+}
+
+macro_rules! text {
+    ($of:expr) => {
+        Field::Text(|events| events.iter().copied().map($of).collect())
+    };
 }
 
 /// What a random number is for. These are seeds, so their order is fixed.
@@ -93,37 +106,37 @@ enum Draw {
 }
 
 const PERSON: &[(&str, Field)] = &[
-    ("id", Field::Number(|event| FIRST_ID + event / ROUND)),
+    ("id", number!(|event| FIRST_ID + event / ROUND)),
     ("name", Field::Composed(name)),
     ("email_address", Field::Composed(|event| format!("{}@example.com", user(event)))),
     ("credit_card", Field::Composed(card)),
-    ("city", Field::Text(|event| CITIES[draw(event, Draw::Home, 6) as usize])),
-    ("state", Field::Text(|event| STATES[draw(event, Draw::Home, 6) as usize])),
+    ("city", text!(|event| CITIES[draw(event, Draw::Home, 6) as usize])),
+    ("state", text!(|event| STATES[draw(event, Draw::Home, 6) as usize])),
     ("date_time", Field::Time(0)),
-    ("extra", Field::Text(|event| text(event, Draw::Extra, 108, 54))),
+    ("extra", text!(|event| text(event, Draw::Extra, 108, 54))),
 ];
 
 const AUCTION: &[(&str, Field)] = &[
-    ("id", Field::Number(|event| FIRST_ID + newest_auction(event))),
-    ("item_name", Field::Text(|event| text(event, Draw::Name, 3, 17))),
-    ("description", Field::Text(|event| text(event, Draw::Description, 3, 97))),
-    ("initial_bid", Field::Number(|event| price(event, Draw::Price))),
-    ("reserve", Field::Number(|event| price(event, Draw::Price) + price(event, Draw::Reserve))),
+    ("id", number!(|event| FIRST_ID + newest_auction(event))),
+    ("item_name", text!(|event| text(event, Draw::Name, 3, 17))),
+    ("description", text!(|event| text(event, Draw::Description, 3, 97))),
+    ("initial_bid", number!(|event| price(event, Draw::Price))),
+    ("reserve", number!(|event| price(event, Draw::Price) + price(event, Draw::Reserve))),
     ("date_time", Field::Time(0)),
     ("expires", Field::Time(LONGEST_AUCTION)),
-    ("seller", Field::Number(|event| person(event, 0))),
-    ("category", Field::Number(|event| 10 + draw(event, Draw::Category, 5))),
-    ("extra", Field::Text(|event| text(event, Draw::Extra, 312, 156))),
+    ("seller", number!(|event| person(event, 0))),
+    ("category", number!(|event| 10 + draw(event, Draw::Category, 5))),
+    ("extra", text!(|event| text(event, Draw::Extra, 312, 156))),
 ];
 
 const BID: &[(&str, Field)] = &[
-    ("auction", Field::Number(auction)),
-    ("bidder", Field::Number(|event| person(event, 1))),
-    ("price", Field::Number(|event| price(event, Draw::Price))),
-    ("channel", Field::Text(|event| &channel(event)[0])),
-    ("url", Field::Text(|event| &channel(event)[1])),
+    ("auction", number!(auction)),
+    ("bidder", number!(|event| person(event, 1))),
+    ("price", number!(|event| price(event, Draw::Price))),
+    ("channel", text!(|event| channel(event)[0].as_str())),
+    ("url", text!(|event| channel(event)[1].as_str())),
     ("date_time", Field::Time(0)),
-    ("extra", Field::Text(|event| text(event, Draw::Extra, 54, 28))),
+    ("extra", text!(|event| text(event, Draw::Extra, 54, 28))),
 ];
 
 impl Kind {
@@ -148,15 +161,19 @@ impl Kind {
         [0, 1, 4][self as usize]
     }
 
-    /// The number among all events of its own `row`th.
-    #[inline]
-    pub fn event(self, row: i64) -> i64 {
-        let (round, place) = match self {
-            Self::Person => (row, 0),
-            Self::Auction => (row / 3, row % 3),
-            Self::Bid => (row / 46, row % 46),
+    /// The number among all events of each of these of its own. Rows mostly follow each other.
+    pub fn events(self, rows: &[i64]) -> Vec<i64> {
+        let (first, share) = (self.first(), self.share());
+        let (mut round, mut others_before) = (0..0, 0);
+        let event = |&row: &i64| {
+            if !round.contains(&row) {
+                let rounds = row / share;
+                round = rounds * share..(rounds * share).saturating_add(share);
+                others_before = rounds.saturating_mul(ROUND - share).saturating_add(first);
+            }
+            row.saturating_add(others_before)
         };
-        round.saturating_mul(ROUND).saturating_add(self.first() + place)
+        rows.iter().map(event).collect()
     }
 
     pub fn count_among(self, events: i64) -> i64 {
@@ -183,7 +200,7 @@ impl Events<'_> {
     pub fn values(&self, field: Field) -> ArrayRef {
         let events = self.numbers.iter().copied();
         match field {
-            Field::Number(of) => Arc::new(Int64Array::from_iter_values(events.map(of))),
+            Field::Number(of) => Arc::new(Int64Array::from(of(self.numbers))),
             Field::Time(gaps) => {
                 let longest = self.millis(gaps);
                 let time = |event| match gaps {
@@ -193,7 +210,7 @@ impl Events<'_> {
                 let times = events.map(|event| (FIRST_MOMENT + time(event)) * 1000);
                 Arc::new(TimestampMicrosecondArray::from_iter_values(times))
             }
-            Field::Text(of) => strings(&Vec::from_iter(events.map(of))),
+            Field::Text(of) => strings(&of(self.numbers)),
             Field::Composed(of) => strings(&Vec::from_iter(events.map(of))),
         }
     }
@@ -217,12 +234,14 @@ fn draw(event: i64, purpose: Draw, bound: i64) -> i64 {
 }
 
 /// Of one of `lengths` lengths, from `shortest` on.
+#[inline]
 fn text(event: i64, purpose: Draw, shortest: i64, lengths: i64) -> &'static str {
     let start = draw(event, purpose, STARTS) as usize;
     &LETTERS[start..][..(shortest + draw(event, Draw::Length, lengths)) as usize]
 }
 
 /// From 100 to 100 million, about evenly on a logarithmic scale.
+#[inline]
 fn price(event: i64, purpose: Draw) -> i64 {
     const DECADES: [i64; 6] = [100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
     let (least, share) =
@@ -231,6 +250,7 @@ fn price(event: i64, purpose: Draw) -> i64 {
 }
 
 /// Three times in four the hot one, who is the `hot`th of a spacing.
+#[inline]
 fn person(event: i64, hot: i64) -> i64 {
     let people = event / ROUND + 1;
     let active = people.min(ACTIVE_PEOPLE);
@@ -244,6 +264,7 @@ fn newest_auction(event: i64) -> i64 {
 }
 
 /// Every other time the hot one.
+#[inline]
 fn auction(event: i64) -> i64 {
     let newest = newest_auction(event);
     let oldest = (newest - OPEN_AUCTIONS).max(0);

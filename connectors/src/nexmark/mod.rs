@@ -130,7 +130,7 @@ impl MadeUpRows for Nexmark {
     }
 
     fn column(&self, column: usize, numbers: &[i64]) -> Result<ArrayRef> {
-        let events = numbers.iter().map(|&row| self.kind.map_or(row, |kind| kind.event(row)));
-        self.values(&self.columns[column], &Vec::from_iter(events))
+        let events = self.kind.map(|kind| kind.events(numbers));
+        self.values(&self.columns[column], events.as_deref().unwrap_or(numbers))
     }
 }
