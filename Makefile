@@ -78,7 +78,7 @@ lake-campaign: release ## Write 50 million rows, 1,000 partitions and 1,000 comm
 chaos-campaign: release ## Put Kafka, a capture, views and sinks through 500 faults
 	$(RELEASE_PYTEST) tests/test_chaos.py --faults 500 --seed random $(ARGS)
 
-fuzz: ## Fuzz the SQL parser and planner, the forms of values and the JSON decoder
+fuzz: ## Fuzz the SQL parser and planner, and the readers of values, messages and change logs
 	fuzz/run.sh $(or $(ARGS),600)
 
 soak: release ## See memory, disk, open files and Iceberg files level off in an hour under load

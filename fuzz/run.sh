@@ -13,8 +13,10 @@ literals() { suites | grep -o "'[^']*'" | tr -d "'"; }
 seeds_of_sql() { suites | awk -v RS= '/(^|\n)(query|statement)/ { sub(/\n----.*/, ""); gsub(/(^|\n)(#|query|statement)[^\n]*/, ""); gsub(/\n/, " "); print }'; }
 seeds_of_values() { literals; }
 seeds_of_messages() { literals | awk '{ key = sprintf("%c", 97 + NR % 26); print "{\"" key "\":\"" $0 "\"}"; print "{\"" key "\":" $0 "}" }'; }
+seeds_of_formats() { literals | awk '{ print $0 ",1,\"" $0 "\""; print "a\010" $0; print "p\042" $0 }'; }
+seeds_of_streams() { seeds_of_sql | grep -i '^ *\(alter\|drop\|truncate\)'; literals; }
 
-for target in ${*:-sql values messages}; do
+for target in ${*:-sql values messages formats streams}; do
   corpus=$CARGO_TARGET_DIR/corpus/$target
   mkdir -p "$corpus"
   "seeds_of_$target" | sort -u | split --lines 1 --suffix-length 4 - "$corpus/seed-"

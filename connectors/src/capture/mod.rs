@@ -4,6 +4,7 @@
 //! is committed at once, with the cursors of the second. So an upstream transaction is never half
 //! visible, and a capture that starts from those cursors leaves no gap and makes no double.
 
+mod cell;
 mod cursor;
 mod database;
 mod load;
@@ -13,13 +14,14 @@ mod rows;
 use frazil_types::{ChangeBatch, Error, Result, SqlState};
 use tokio::sync::mpsc;
 
+pub(crate) use self::cell::Cell;
 pub use self::cursor::Cursor;
 pub(crate) use self::cursor::Stage;
 pub(crate) use self::database::Channels;
 pub use self::database::{Capture, Database};
 pub(crate) use self::load::Load;
 pub use self::mirror::{Mirror, TableName};
-pub(crate) use self::rows::{Cell, Rows};
+pub(crate) use self::rows::Rows;
 
 /// In bytes of upstream's log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,21 +5,10 @@ use frazil_types::{
     check_text,
 };
 
-use super::{Change, Mirror, Unchanged};
+use super::{Cell, Change, Mirror, Unchanged};
 
 /// A batch of long rows ends once they took this many bytes.
 const BATCH_BYTES: usize = 4 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cell<'a> {
-    Null,
-    /// Stored out of line, and not touched by this update.
-    Unchanged,
-    /// As Postgres writes a value of the column's upstream type.
-    Text(&'a [u8]),
-    /// As Postgres sends one.
-    Binary(&'a [u8]),
-}
 
 pub struct Rows {
     fields: Vec<Field>,

@@ -146,12 +146,6 @@ pub(super) fn integer<T: TryFrom<i64>>(value: &Datum) -> Option<T> {
     }
 }
 
-pub(crate) fn text(value: &Datum, ty: &SqlType) -> String {
-    let mut text = Vec::new();
-    value.write_text(ty, &TimeZone::utc(), &mut text);
-    String::from_utf8_lossy(&text).into_owned()
-}
-
 pub(super) fn misfit(value: &Datum, encoding: &str) -> Error {
     let shown = value.to_text(&TimeZone::utc()).map_or("NULL".into(), |text| excerpt(&text, 80));
     Error::new(

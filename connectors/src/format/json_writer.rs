@@ -4,7 +4,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use frazil_types::{Column, Datum, Dimension, Json, Result, SqlType, TimeZone};
 
 use crate::OptionReader;
-use crate::format::text;
 
 #[derive(Clone, Copy, Default)]
 pub struct JsonStyle {
@@ -109,6 +108,12 @@ impl JsonStyle {
             _ => write_list(*b"[]", all, out, |value, out| self.write(value, ty, out)),
         }
     }
+}
+
+pub fn text(value: &Datum, ty: &SqlType) -> String {
+    let mut text = Vec::new();
+    value.write_text(ty, &TimeZone::utc(), &mut text);
+    String::from_utf8_lossy(&text).into_owned()
 }
 
 /// In the default style.

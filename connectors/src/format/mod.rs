@@ -17,18 +17,21 @@ mod include;
 mod json;
 mod json_writer;
 mod protobuf;
+mod reading;
 mod schema_registry;
+mod zigzag;
 
 use frazil_types::{Column, Error, Result, SqlState};
 
 pub(crate) use self::collector::{Collector, Message};
 pub(crate) use self::csv::{Csv, Records};
-pub(crate) use self::encoder::{Encoder, text};
+pub(crate) use self::encoder::Encoder;
 pub(crate) use self::encoding::Encoding;
 use self::include::Included;
 use self::json::EpochUnit;
 pub(crate) use self::json::is_whole_message;
-pub(crate) use self::json_writer::JsonStyle;
+pub(crate) use self::json_writer::{JsonStyle, text};
+pub(crate) use self::reading::{Carrier, Fault};
 use crate::options::invalid;
 use crate::registry::supported;
 use crate::{OptionReader, SourceSpec};
@@ -61,13 +64,6 @@ impl Envelope {
     }
 }
 
-/// Where messages come from.
-#[derive(Clone, Copy)]
-pub(crate) enum Carrier<'a> {
-    Topic(&'a str),
-    Files,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum OnError {
     Reject,
@@ -75,19 +71,6 @@ enum OnError {
     Null,
     /// The source fails, just before the message.
     Stop,
-}
-
-/// Why a message gave no row.
-pub(crate) enum Fault {
-    Bad(String),
-    /// Its schema could not be fetched, so it must be read again later.
-    Outage(Error),
-}
-
-impl<T: Into<String>> From<T> for Fault {
-    fn from(reason: T) -> Self {
-        Self::Bad(reason.into())
-    }
 }
 
 /// How a source's messages become rows.

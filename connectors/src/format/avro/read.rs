@@ -7,10 +7,10 @@ use frazil_types::{
 use num_bigint::BigInt;
 use serde_json::Value;
 
-use super::{MAX_DEPTH, Parsed};
+use super::schema::{MAX_DEPTH, Parsed};
 use crate::format::Fault;
 use crate::format::json_writer::{separate, write_key, write_value};
-use crate::format::schema_registry::read_zigzag;
+use crate::format::zigzag::read_zigzag;
 
 /// Items such as null take no bytes, so a short message could stand for any number of them.
 const MAX_JSON_BYTES: usize = 64 << 20;

@@ -4,9 +4,12 @@ use apache_avro::Schema;
 use apache_avro::schema::RecordSchema;
 use frazil_types::{Column, Datum, Error, Result, SqlState, SqlType, TimeZone};
 
-use super::Parsed;
-use crate::format::encoder::{integer, member, misfit, text};
-use crate::format::schema_registry::{Registered, frame, write_zigzag};
+use super::parse;
+use super::schema::Parsed;
+use crate::format::encoder::{integer, member, misfit};
+use crate::format::schema_registry::{Registered, frame};
+use crate::format::text;
+use crate::format::zigzag::write_zigzag;
 
 pub struct AvroWriter {
     schema: Parsed,
@@ -16,7 +19,7 @@ pub struct AvroWriter {
 impl AvroWriter {
     /// Checks that the schema can hold these columns.
     pub fn new(registered: &Registered, columns: &[Column]) -> Result<Self> {
-        let schema = Parsed::new(registered)?;
+        let schema = parse(registered)?;
         schema.check_record(schema.record()?, columns)?;
         Ok(Self { schema, frame: frame(registered.id) })
     }

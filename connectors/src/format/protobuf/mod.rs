@@ -11,12 +11,12 @@ use tokio::runtime::Handle;
 
 pub use self::write::ProtobufWriter;
 use super::Fault;
-use super::schema_registry::{Registered, SchemaRegistry, read_zigzag, unframe, unknown_id};
+use super::schema_registry::{Registered, SchemaRegistry, unframe, unknown_id};
+use super::zigzag::read_zigzag;
 use crate::options::{invalid, invalid_value};
 use crate::{OptionReader, wait_for};
 
 const LOCATION: &str = "schema.location";
-const TIMESTAMP: &str = "google.protobuf.Timestamp";
 
 /// Where the type of a topic's messages is declared.
 #[derive(Clone)]

@@ -7,9 +7,10 @@ use prost_reflect::{
     DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, ReflectMessage, Value,
 };
 
-use super::TIMESTAMP;
 use crate::format::Fault;
 use crate::format::json_writer::{separate, write_key, write_value};
+
+pub const TIMESTAMP: &str = "google.protobuf.Timestamp";
 
 const DURATION: &str = "google.protobuf.Duration";
 

@@ -4,10 +4,13 @@ use frazil_types::{Column, Datum, Error, Result, SqlState, SqlType};
 use prost_reflect::prost::Message;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
 
+use super::Declaration;
+use super::read::TIMESTAMP;
 use super::read::wrapped;
-use super::{Declaration, TIMESTAMP};
-use crate::format::encoder::{integer, misfit, text};
-use crate::format::schema_registry::{frame, write_zigzag};
+use crate::format::encoder::{integer, misfit};
+use crate::format::schema_registry::frame;
+use crate::format::text;
+use crate::format::zigzag::write_zigzag;
 
 pub struct ProtobufWriter {
     ty: MessageDescriptor,
