@@ -14,13 +14,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import psycopg
 from pyiceberg.catalog.rest import RestCatalog
 
 HOST = "127.0.0.1"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ def p99(samples: list[float]) -> float:
 
 def spread(samples: list[float]) -> str:
     """Half their range, as a share of their median."""
+    if len(samples) == 1:
+        return "once"
     return f"±{(max(samples) - min(samples)) / 2 / statistics.median(samples):.0%}"
 
 
@@ -176,6 +179,15 @@ class Setup:
     rounds: int
     # The names of the queries to run, or none for all.
     queries: list[str]
+    # The seconds after which a measurement is not repeated.
+    patience: float = math.inf
+
+    def repeat(self, measure: Callable[[], T]) -> list[T]:
+        """Short runs are the noisy ones, so they get all their rounds."""
+        samples, deadline = list[T](), time.monotonic() + self.patience
+        while len(samples) < self.rounds and (not samples or time.monotonic() < deadline):
+            samples.append(measure())
+        return samples
 
     def serve(self, *flags: str) -> AbstractContextManager[Server]:
         return serve(self.programs / "frazil", *flags)

@@ -6,7 +6,7 @@ open windows current, and never frees their state.
 
 import statistics
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -160,7 +160,9 @@ def job(root: Path, name: str, events: int) -> Job:
 
 
 def measure(setup: Setup) -> list[Figure]:
+    """With a fifth of the events, since Flink takes several times as long over each."""
     print_header()
+    setup = replace(setup, events=setup.events // 5)
     with flink.start() as peer, tempfile.TemporaryDirectory(prefix="frazil-feeds-") as root:
         names = filter(setup.wants, views(FRAZIL))
         ratios = [compare(setup, peer, name, partial(job, Path(root), name)) for name in names]

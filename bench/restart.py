@@ -61,7 +61,7 @@ def main() -> int:
             time.sleep(3)
             size, (read, write) = stored_gigabytes(server), restart(server)
             print(f"{size:.1f} GB: a read after {read:.2f} s, a write after {write:.2f} s")
-            waits.append(read)
+            waits.append(write)
     return int(max(waits) > BOUND_SECONDS)
 
 

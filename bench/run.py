@@ -32,10 +32,14 @@ def main() -> int:
     parser.add_argument("--queries", nargs="+", default=[], help="of the one part that is run")
     parser.add_argument("--events", type=positive, default=10_000_000)
     parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument(
+        "--patience", type=float, default=12, help="seconds after which no further round begins"
+    )
     parser.add_argument("--profile", choices=["debug", "release"], default="release")
     args = parser.parse_args()
 
-    setup, figures = Setup(built_programs(args.profile), args.events, args.rounds, args.queries), []
+    programs, figures = built_programs(args.profile), []
+    setup = Setup(programs, args.events, args.rounds, args.queries, args.patience)
     for name in args.only:
         print(f"\n{name}", flush=True)
         figures += PARTS[name](setup)

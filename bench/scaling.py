@@ -20,7 +20,7 @@ SMALL_LIMIT_MIB = 256
 
 
 def _median(setup: Setup, measure: Callable[[], float]) -> float:
-    return statistics.median(measure() for _ in range(setup.rounds))
+    return statistics.median(setup.repeat(measure))
 
 
 def _elapsed(setup: Setup, job: Job, *flags: str) -> float:

@@ -87,12 +87,12 @@ def compare(setup: Setup, flink: Flink, name: str, job_of: Callable[[int], Job])
     the same job costs with next to no events."""
     _check(setup, flink, name, job_of(CHECKED_EVENTS))
     job, empty = job_of(setup.events), job_of(LEAST_EVENTS).flink
-    overhead = flink.drain(empty.tables, empty.query).cpu_seconds
-    ours, theirs = [], []
-    for _ in range(setup.rounds):
-        ours.append(drain(setup, job))
-        usage = flink.drain(job.flink.tables, job.flink.query)
-        theirs.append(Usage(usage.cpu_seconds - overhead, usage.peak_memory))
+    ours = setup.repeat(lambda: drain(setup, job))
+    gross = setup.repeat(lambda: flink.drain(job.flink.tables, job.flink.query))
+    overhead = min(flink.drain(empty.tables, empty.query).cpu_seconds for _ in range(2))
+    theirs = [Usage(usage.cpu_seconds - overhead, usage.peak_memory) for usage in gross]
+    if min(usage.cpu_seconds for usage in theirs) <= 0:
+        sys.exit(f"{name} takes Flink no longer than a job with no events: raise --events")
 
     line, rates = f"{name:12}", []
     for side in (ours, theirs):
