@@ -143,7 +143,8 @@ impl Store {
         Checkpoint::new(&*self.db).and_then(|it| it.create_checkpoint(path)).map_err(storage_error)
     }
 
-    /// About how much of a range is in table files, as they are compressed.
+    /// About how much of a range is in table files, as they are compressed. It may miss a block of each
+    /// file, however large a value has made that.
     pub fn filed_bytes(&self, KeyRange { start, end }: &KeyRange) -> u64 {
         self.db.get_approximate_sizes(&[rocksdb::Range::new(start, end)]).iter().sum()
     }
@@ -172,12 +173,13 @@ impl Store {
 
     /// Gives the disk back what was cleared from these ranges, unless a snapshot still sees it. A
     /// range delete only hides keys, and an idle store would keep them for ever. It blocks.
-    pub fn reclaim(&self, cleared: &[KeyRange]) -> Result<()> {
-        const WORTH_A_COMPACTION: u64 = 256 << 10;
+    ///
+    /// Ranges with fewer than `least` [`Self::filed_bytes`] are left.
+    pub fn reclaim(&self, cleared: &[KeyRange], least: u64) -> Result<()> {
         let mut options = CompactOptions::default();
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
         self.db.flush().map_err(storage_error)?;
-        for range in cleared.iter().filter(|range| self.filed_bytes(range) >= WORTH_A_COMPACTION) {
+        for range in cleared.iter().filter(|range| self.filed_bytes(range) >= least) {
             self.db.compact_range_opt(Some(&range.start), Some(&range.end), &options);
         }
         Ok(())

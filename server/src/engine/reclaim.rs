@@ -13,6 +13,7 @@ use super::{Engine, blocking};
 
 /// Lets several drops share one pass, and the queries that were reading an object end.
 const DELAY: Duration = Duration::from_secs(2);
+const WORTH_A_COMPACTION: u64 = 256 << 10;
 
 pub async fn run(engine: Engine) {
     let mut snapshots = engine.shared.snapshots.clone();
@@ -20,7 +21,7 @@ pub async fn run(engine: Engine) {
         tokio::time::sleep(DELAY).await;
         let mut seen = engine.catalog();
         let (store, gaps) = (engine.store().clone(), gaps(&seen));
-        if let Err(error) = blocking(move || store.reclaim(&gaps)).await {
+        if let Err(error) = blocking(move || store.reclaim(&gaps, WORTH_A_COMPACTION)).await {
             tracing::warn!("could not free the space of dropped objects: {error}");
         }
         let drop_seen = snapshots.wait_for(|snapshot| {

@@ -41,5 +41,5 @@ async fn free(engine: &Engine, sink: ObjectId) -> Result<()> {
     let Some(outbox) = progress.and_then(|view| view.outbox) else { return Ok(()) };
     let cleared = layout::outbox(sink).epochs(0..outbox.first_undelivered());
     let store = engine.store().clone();
-    blocking(move || store.reclaim(&[cleared])).await
+    blocking(move || store.reclaim(&[cleared], 0)).await
 }
