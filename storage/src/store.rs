@@ -92,9 +92,11 @@ impl Sizes {
     const WRITE_BUFFERS: usize = 3;
 
     fn of(memory: usize) -> Self {
-        let write_buffer = (memory / 2 / Self::WRITE_BUFFERS).clamp(1 << 20, 64 << 20);
+        // A larger one leaves the processor's caches, and at 64 MiB a key costs twice as much.
+        let write_buffer = (memory / 2 / Self::WRITE_BUFFERS).clamp(1 << 20, 16 << 20);
+        let cache = memory.saturating_sub(Self::WRITE_BUFFERS * write_buffer).max(8 << 20);
         let merged_at = ((128 << 20) / write_buffer).clamp(8, 24) as i32;
-        Self { cache: (memory / 2).max(8 << 20), write_buffer, merged_at }
+        Self { cache, write_buffer, merged_at }
     }
 
     /// How many files of level 0 show that compaction is behind.
@@ -111,12 +113,9 @@ impl Store {
         let memory = memory.min((directory.space()?.total / 8).try_into().unwrap_or(usize::MAX));
         let sizes = Sizes::of(memory);
         // Batched reads need a handle on the one column family.
-        let (options, state) = (options(sizes), path.join("state"));
+        let (options, state) = (options(sizes)?, path.join("state"));
         let family = [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())];
         let db = DB::open_cf_with_opts(&options, state, family).map_err(storage_error)?;
-        // Some snapshot is always held, so RocksDB would at once write each new file of the last level
-        // again, only to clear its sequence numbers. Ordinary compaction mostly gets there first.
-        db.set_options(&[("bottommost_file_compaction_delay", "3600")]).map_err(storage_error)?;
         directory.sync()?;
         let scratch = Scratch::emptied(path.join("scratch"))?;
         let most_unmerged = sizes.most_unmerged().unsigned_abs().into();
@@ -250,7 +249,7 @@ fn table_options(blocks: &mut BlockBasedOptions) -> Options {
     options
 }
 
-fn options(sizes: Sizes) -> Options {
+fn options(sizes: Sizes) -> Result<Options> {
     let mut blocks = BlockBasedOptions::default();
     blocks.set_block_cache(&Cache::new_lru_cache(sizes.cache));
     blocks.set_cache_index_and_filter_blocks(true);
@@ -271,7 +270,14 @@ fn options(sizes: Sizes) -> Options {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     options.set_max_background_jobs(cores.clamp(2, 8) as i32);
     options.set_keep_log_file_num(4);
-    options
+    let without_setters = [
+        // Runs are sorted, so the search for a key's place can begin at the last of its state table.
+        "memtable_insert_with_hint_prefix_extractor=rocksdb.CappedPrefix.6",
+        // Some snapshot is always held, so RocksDB would at once write each new file of the last level
+        // again, only to clear its sequence numbers. Ordinary compaction mostly gets there first.
+        "bottommost_file_compaction_delay=3600",
+    ];
+    options.get_options_from_string(without_setters.join(";")).map_err(storage_error)
 }
 
 pub(crate) fn storage_error(error: rocksdb::Error) -> Error {
