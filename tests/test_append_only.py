@@ -61,7 +61,8 @@ def test_the_newest_row_of_a_key_wins_though_rows_arrive_during_the_load(events,
 
     def keep_writing():
         for key in reversed(range(50, 100)):
-            if stop.wait(0.03):
+            # The pauses grow, to meet a load of milliseconds as well as one of a second.
+            if stop.wait(0.001 * (100 - key)):
                 return
             newest[key] = events.count
             events.append([key])
