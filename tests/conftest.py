@@ -3,10 +3,11 @@
 import os
 import random
 from contextlib import closing
+from functools import partial
 
 import pytest
 
-from harness import HOST, Frazil, Kafka, Postgres, SeaweedFS
+from harness import HOST, Cluster, Frazil, Kafka, Postgres, SeaweedFS
 from harness.lake import ACCESS_KEY, REGION, SECRET_KEY
 from harness.mysql import Mysql, MysqlServer
 from harness.proxy import Proxy
@@ -27,6 +28,7 @@ def pytest_addoption(parser):
     parser.addoption("--views", type=int, default=120, help="random views to compare")
     parser.addoption("--features", default="all", help="of random views: 'all,-windows', 'joins'")
     parser.addoption("--shrink", type=int, default=1, help="how many failing views to shrink")
+    parser.addoption("--nodes", type=int, default=1, help="of each server that a test asks for")
     parser.addoption("--full-size", action="store_true", help="run large loads, inside 1GiB")
 
 
@@ -55,7 +57,8 @@ def pytest_runtest_makereport(item):
     report = yield
     if report.failed:
         for server in item.stash.get(SERVERS, []):
-            report.sections.append((f"End of {server.log_path}", server.log()[-6000:]))
+            for node in getattr(server, "nodes", [server]):
+                report.sections.append((f"End of {node.log_path}", node.log()[-6000:]))
     return report
 
 
@@ -66,14 +69,24 @@ def rng(request):
 
 
 @pytest.fixture
-def new_frazil(request, tmp_path):
-    """`new_frazil(*flags, env={...})` gives a server on a new directory, started unless told."""
+def nodes(request):
+    """How many processes a server is. A test may be parametrized by it."""
+    return request.config.option.nodes
+
+
+@pytest.fixture
+def new_frazil(request, tmp_path, nodes):
+    """`new_frazil(*flags, env={...})` gives a server on a new directory, started unless told.
+
+    With `hosts` it is a cluster, with a node on each.
+    """
     servers = request.node.stash.setdefault(SERVERS, [])
 
-    def make(*flags, env=None, start=True):
+    def make(*flags, env=None, start=True, hosts=(HOST,) * nodes if nodes > 1 else ()):
         directory = tmp_path / f"server{len(servers)}"
         directory.mkdir()
-        server = Frazil(directory, *flags, env=env)
+        kind = partial(Cluster, hosts=hosts) if hosts else Frazil
+        server = kind(directory, *flags, env=env)
         servers.append(server)
         if start:
             server.start()

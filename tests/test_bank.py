@@ -10,6 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
+import pytest
 
 from harness import eventually
 
@@ -87,7 +88,7 @@ class Bank:
                     while not self.closing.is_set():
                         work(connection, rng)
             except psycopg.OperationalError as error:
-                if error.sqlstate not in (None, "40001"):
+                if error.sqlstate not in (None, "40001", "57P02"):
                     raise
                 self.closing.wait(0.02)
 
@@ -139,6 +140,7 @@ class Bank:
         self.audits.append("new view")
 
 
+@pytest.mark.parametrize("nodes", [1, 3])
 def test_no_read_sees_a_wrong_total(new_frazil, rng, pytestconfig):
     frazil = new_frazil("--workers", "3")
     frazil.execute(SCHEMA)

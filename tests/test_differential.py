@@ -115,6 +115,7 @@ class Comparison:
         assert self.frazil.rows("SELECT * FROM frazil.views WHERE state <> 'running'") == []
 
 
+@pytest.mark.parametrize("nodes", [1, 3])
 def test_views_equal_their_queries(new_frazil, postgres, topic, rng, pytestconfig):
     both = Comparison(new_frazil("--workers", "2"), postgres, topic, rng)
     early = {name for name in VIEWS if rng.random() < 0.5}
@@ -142,6 +143,7 @@ def test_views_equal_their_queries(new_frazil, postgres, topic, rng, pytestconfi
     assert both.views == VIEWS.keys()
 
 
+@pytest.mark.parametrize("nodes", [1, 3])
 def test_views_load_over_many_epochs_while_rows_change(frazil, postgres, rng):
     def run(statement):
         assert outcome(frazil, statement) == outcome(postgres, statement), statement

@@ -24,6 +24,9 @@ def test_on_postgres(postgres_server, file):
     run(file, "--postgres", "--url", postgres_server.url)
 
 
+@pytest.mark.parametrize("nodes", [1, 3])
 @pytest.mark.parametrize("file", files("**/*.slt"))
 def test_on_frazil(frazil, file):
-    run(file, "--url", frazil.url)
+    # A different node for each file, and the same one each time.
+    ways_in = [node.url for node in getattr(frazil, "nodes", [frazil])]
+    run(file, "--url", ways_in[len(file) % len(ways_in)])

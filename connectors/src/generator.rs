@@ -12,7 +12,7 @@ use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::DataType;
 use frazil_types::{BATCH_ROWS, Batch, Result, now_micros};
 
-use crate::{Offsets, Origin, Read, Source, SourceBatch, SourceReader, SourceSpec};
+use crate::{Offsets, Origin, Read, Share, Sharing, Source, SourceBatch, SourceReader, SourceSpec};
 
 const BATCH_BYTES: usize = 4 << 20;
 /// A rate may mean "as fast as possible". A new view then waits for no more rows than this.
@@ -55,6 +55,7 @@ pub struct Generator {
     splits: i64,
     /// How long before they are due its rows are given, in microseconds.
     head_start: i64,
+    share: Share,
 }
 
 /// Has `rows` fall due in each stretch of `micros`, or all at once if that is zero.
@@ -88,7 +89,8 @@ impl Generator {
         let splits = splits.map_or(1, |splits| splits.get().into());
         let columns = spec.columns.iter().enumerate();
         let unread = columns.map(|(at, it)| spec.unread.contains(&at).then(|| it.ty.arrow_type()));
-        Self { rows: Arc::new(rows), unread: unread.collect(), clock, splits, head_start: 0 }
+        let (rows, unread) = (Arc::new(rows), unread.collect());
+        Self { rows, unread, clock, splits, head_start: 0, share: Share::ALL }
     }
 
     fn now(&self) -> i64 {
@@ -120,10 +122,18 @@ impl Source for Generator {
     }
 
     fn follow(&self, from: &Offsets) -> Result<Box<dyn SourceReader>> {
+        self.follow_share(from, Share::ALL)
+    }
+
+    fn sharing(&self) -> Sharing {
+        if self.splits > 1 { Sharing::Freely } else { Sharing::Never }
+    }
+
+    fn follow_share(&self, from: &Offsets, share: Share) -> Result<Box<dyn SourceReader>> {
         // If the rate has been lowered, more rows have been read than are due.
         let last_read = from.values().fold(0i64, |rows, offset| rows.saturating_add(*offset)) - 1;
         let head_start = self.clock.time_of(last_read).saturating_sub(now_micros()).max(0);
-        Ok(Self { head_start, ..self.clone() }.reader(from, None))
+        Ok(Self { head_start, share, ..self.clone() }.reader(from, None))
     }
 
     fn replay(&self, from: &Offsets, until: &Offsets) -> Result<Box<dyn SourceReader>> {
@@ -138,16 +148,18 @@ struct Reader {
 }
 
 impl Reader {
-    /// An equal share of a batch from each partition, up to `ends`.
+    /// An equal part of a batch from each partition, up to `ends`.
     fn batch(&mut self, ends: &Offsets) -> Result<Option<SourceBatch>> {
-        let Generator { rows, splits, unread, .. } = &self.generator;
-        let share = (BATCH_ROWS.min(BATCH_BYTES / rows.bytes().max(1)) as i64 / splits).max(1);
+        let Generator { rows, splits, unread, share, .. } = &self.generator;
+        let own = (0..*splits).filter(|&split| share.has(split as u32));
+        let most = BATCH_ROWS.min(BATCH_BYTES / rows.bytes().max(1));
+        let part = (most / own.clone().count().max(1)).max(1) as i64;
         let (mut batch, mut numbers) = (SourceBatch::default(), Vec::new());
-        for split in 0..*splits {
+        for split in own {
             let partition = split.to_string();
             let [from, end] =
                 [&self.next, ends].map(|offsets| *offsets.get(&partition).unwrap_or(&0));
-            let offsets = from..end.min(from.saturating_add(share));
+            let offsets = from..end.min(from.saturating_add(part));
             if !offsets.is_empty() {
                 let first = numbers.len();
                 numbers.extend(offsets.clone().map(|offset| offset * splits + split));
@@ -184,7 +196,8 @@ impl SourceReader for Reader {
         let wait =
             u64::try_from(self.generator.clock.time_of(due).saturating_sub(self.generator.now()));
         let has_ended = self.generator.rows.count() == Some(due);
-        let wait = if has_ended { patience } else { Duration::from_micros(wait.unwrap_or(0)) };
+        let is_idle = has_ended || i64::from(self.generator.share.number) >= self.generator.splits;
+        let wait = if is_idle { patience } else { Duration::from_micros(wait.unwrap_or(0)) };
         std::thread::sleep(wait.min(patience));
         Ok(Read::Idle)
     }

@@ -6,6 +6,7 @@
 
 mod blackhole;
 mod capture;
+mod crew;
 mod datagen;
 mod file;
 mod format;
@@ -23,14 +24,16 @@ mod source;
 pub use capture::{
     Boundary, Capture, Captured, Change, Cursor, Database, Lane, Mirror, SlotHealth, Unchanged,
 };
+pub use crew::{Crew, Line, Trade, Traffic, decode_message, node_lost};
 pub use options::{OptionReader, Options};
+pub use postgres::copy_for_first_node;
 pub use registry::{
     Format, Include, SourceSpec, open_sink, open_source, open_source_by, skips_unread_columns,
 };
 pub use sink::*;
 pub use source::{
-    EventTimes, Offsets, Origin, Read, Rejected, Source, SourceBatch, SourceReader, UNORDERED,
-    is_partition,
+    EventTimes, Offsets, Origin, Parked, Read, Rejected, Share, Sharing, Source, SourceBatch,
+    SourceReader, UNORDERED, is_partition,
 };
 
 /// Blocks a reader's thread on a request that `runtime` carries out.

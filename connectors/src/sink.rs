@@ -32,6 +32,7 @@ pub struct SinkSpec {
     pub memory_limit: usize,
     pub options: Options,
     pub format: Option<Format>,
+    pub crew: Option<std::sync::Arc<dyn crate::Crew>>,
 }
 
 #[async_trait]

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use frazil_types::{Batch, ChangeBatch, Column, Error, Result};
+use serde::{Deserialize, Serialize};
 
 /// For each partition, the offset of the next message. One that is not named is at its beginning.
 ///
@@ -21,6 +22,30 @@ pub const UNORDERED: &str = "#unordered";
 
 pub fn is_partition(name: &str) -> bool {
     !name.starts_with('#')
+}
+
+/// The partitions that one node of a cluster reads.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Share {
+    pub number: u32,
+    pub of: u32,
+}
+
+impl Share {
+    pub const ALL: Self = Self { number: 0, of: 1 };
+
+    pub(crate) fn has(self, partition: u32) -> bool {
+        partition % self.of == self.number
+    }
+}
+
+/// Whether each node can read some of a source's partitions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Never,
+    /// One reader takes them in an order, which several would lose.
+    OutOfOrder,
+    Freely,
 }
 
 /// Every method may block on the outside system, for a bounded time.
@@ -38,6 +63,15 @@ pub trait Source: Send + Sync {
 
     /// Reads on from `from` for ever, partitions that appear later included.
     fn follow(&self, from: &Offsets) -> Result<Box<dyn SourceReader>>;
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Never
+    }
+
+    /// As `follow`, for only some partitions.
+    fn follow_share(&self, _from: &Offsets, _share: Share) -> Result<Box<dyn SourceReader>> {
+        Err(Error::internal("this source has one reader"))
+    }
 
     /// Whether all between these offsets is still there to be read again.
     fn can_replay(&self, _from: &Offsets, _until: &Offsets) -> Result<bool> {
@@ -87,6 +121,16 @@ pub struct SourceBatch {
     pub offsets: Offsets,
     /// Set by the server, if this batch changes how far a watermark may go.
     pub event_times: Option<EventTimes>,
+    /// Set by the server, if another node has read it. Then `rows` has only what a watermark needs.
+    pub parked: Option<Box<dyn Parked>>,
+}
+
+/// Rows that wait on the node that decoded them.
+pub trait Parked: Send + Sync {
+    fn bytes(&self) -> usize;
+
+    /// Has that node give them to its workers, in the open epoch.
+    fn feed(&self) -> Result<()>;
 }
 
 /// Values of a watermark's expression, as integers.
@@ -98,7 +142,7 @@ pub struct EventTimes {
     pub highest: Option<i64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub partition: String,
     pub rows: Range<usize>,
@@ -160,7 +204,7 @@ impl SourceBatch {
 
     /// Keeps the first `at` rows, with offsets that end just before the rest, and gives the rest.
     pub fn split_off(&mut self, at: usize) -> Option<Self> {
-        let left = self.rows.len().checked_sub(at).filter(|left| *left > 0)?;
+        let left = self.rows.len().checked_sub(at).filter(|&it| it > 0 && self.parked.is_none())?;
         let mut rest = Self {
             rows: self.rows.slice(at, left),
             row_offsets: self.row_offsets.split_off(at),
@@ -192,7 +236,7 @@ impl SourceBatch {
 }
 
 /// A message that gave no row.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rejected {
     pub partition: String,
     pub offset: i64,

@@ -5,33 +5,18 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use frazil_functions::{Environment, Expr};
 use frazil_planner::catalog::ObjectId;
 use frazil_storage::{KeyRange, Scratch, StateView, VNODES};
 use frazil_types::{ChangeBatch, Datum, Epoch, Error, Failures, Result, SqlState};
 
-use crate::exchange::InTransit;
 use crate::time::SharedWatermarks;
-use crate::{Effort, Memory, Opening, ViewOutcome, panic_error};
+use crate::{Effort, Memory, Opening, Pressure, ViewOutcome, panic_error};
 
 /// The epoch that a worker has open.
 pub(crate) type OpenEpoch = Rc<RefCell<Option<Arc<Opening>>>>;
-
-/// Tells the server that more input in the open epoch would soon have to wait on disk.
-#[derive(Clone, Default)]
-pub(crate) struct Crowding(Arc<AtomicBool>);
-
-impl Crowding {
-    pub fn set(&self, is_crowded: bool) {
-        self.0.store(is_crowded, Ordering::Relaxed);
-    }
-
-    pub fn get(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-}
 
 /// Which worker this is, of how many.
 #[derive(Clone, Copy)]
@@ -59,8 +44,7 @@ pub(crate) struct Surroundings {
     pub open: OpenEpoch,
     pub memory: Memory,
     pub scratch: Scratch,
-    pub in_transit: InTransit,
-    pub crowding: Crowding,
+    pub pressure: Pressure,
     /// The bytes that their writes of the open epoch take in memory.
     pub unspilled: Rc<Cell<usize>>,
 }
@@ -86,14 +70,20 @@ impl ViewContext {
         }
     }
 
-    pub fn in_transit(&self) -> &InTransit {
-        &self.surroundings.in_transit
+    pub fn pressure(&self) -> &Pressure {
+        &self.surroundings.pressure
+    }
+
+    /// Whether whoever has much to send should wait for the workers to take what is on its way.
+    pub fn is_congested(&self) -> bool {
+        let own_workers = self.place.workers / self.pressure().nodes();
+        self.pressure().in_transit() > self.surroundings.memory.dose * own_workers
     }
 
     /// Says how much of the epoch's input an operator holds. Some more is on its way already.
     pub fn note_held(&self, bytes: usize) {
         if bytes > self.surroundings.memory.dose / 2 {
-            self.surroundings.crowding.set(true);
+            self.pressure().set_crowded(true);
         }
     }
 

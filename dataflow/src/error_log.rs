@@ -6,11 +6,12 @@
 use std::collections::HashMap;
 
 use frazil_types::Error;
+use serde::{Deserialize, Serialize};
 
 /// Past this many different inputs, an epoch's errors are counted without them.
 const MOST_INPUTS: usize = 1000;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ErrorLog(HashMap<(Error, Option<String>), i64>);
 
 impl ErrorLog {

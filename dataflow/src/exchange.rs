@@ -2,71 +2,72 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use arrow::array::UInt32Array;
-use frazil_storage::{decode_chunk, encode_chunk, encode_keys, vnode};
+use frazil_storage::{ByteRows, decode_chunk, encode_chunk, encode_keys, encode_rows, vnode};
 use frazil_types::{Batch, ChangeBatch, Result, SqlType};
 use timely::communication::Push;
 use timely::dataflow::channels::pushers::exchange::Distributor;
 use timely::dataflow::channels::{ContainerBytes, Message};
 use timely::progress::Stamp;
 
+use crate::Pressure;
 use crate::context::ViewContext;
+use crate::pressure::Postage;
 use crate::spool::size_of_changes;
 
 /// A change batch as a timely container.
 #[derive(Clone, Default)]
 pub(crate) struct Parcel {
-    pub changes: ChangeBatch,
-    postage: Option<Arc<Postage>>,
+    changes: ChangeBatch,
+    route: Route,
+}
+
+#[derive(Clone, Default)]
+enum Route {
+    #[default]
+    Direct,
+    Within {
+        _postage: Arc<Postage>,
+    },
+    /// The changes in Arrow IPC, which goes after the number of the sender's node.
+    Outbound {
+        from: usize,
+        chunk: Vec<u8>,
+    },
+    Inbound {
+        from: usize,
+        bytes: usize,
+    },
 }
 
 impl Parcel {
     pub fn new(changes: ChangeBatch) -> Self {
-        Self { changes, postage: None }
+        Self { changes, route: Route::Direct }
     }
 
-    pub fn open(&mut self) -> ChangeBatch {
-        self.postage = None;
+    fn bound_for(node: usize, changes: ChangeBatch, pressure: &Pressure) -> Result<Self> {
+        if node == pressure.node() {
+            let _postage = pressure.send_within(size_of_changes(&changes)?).into();
+            return Ok(Self { changes, route: Route::Within { _postage } });
+        }
+        let chunk = encode_chunk(&changes)?;
+        pressure.send_to(node, chunk.len());
+        Ok(Self { changes, route: Route::Outbound { from: pressure.node(), chunk } })
+    }
+
+    pub fn open(&mut self, pressure: &Pressure) -> ChangeBatch {
+        if let Route::Inbound { from, bytes } = std::mem::take(&mut self.route) {
+            pressure.take_from(from, bytes);
+        }
         std::mem::take(&mut self.changes)
     }
-}
 
-/// The bytes that workers have sent each other, and not yet taken. Timely's channels have no bound,
-/// so whoever has much to send waits on this.
-#[derive(Clone)]
-pub(crate) struct InTransit {
-    bytes: Arc<AtomicUsize>,
-    most: usize,
-}
-
-/// A parcel's share of that.
-struct Postage(Arc<AtomicUsize>, usize);
-
-impl InTransit {
-    /// How long to wait before looking again.
-    pub const PAUSE: Duration = Duration::from_millis(1);
-
-    pub fn new(most: usize) -> Self {
-        Self { bytes: Arc::default(), most }
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.bytes.load(Ordering::Relaxed) > self.most
-    }
-
-    fn send(&self, changes: ChangeBatch) -> Parcel {
-        let size = size_of_changes(&changes).unwrap_or(0);
-        self.bytes.fetch_add(size, Ordering::Relaxed);
-        Parcel { changes, postage: Some(Arc::new(Postage(self.bytes.clone(), size))) }
-    }
-}
-
-impl Drop for Postage {
-    fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    fn outbound(&self) -> ([u8; 8], &[u8]) {
+        match &self.route {
+            Route::Outbound { from, chunk } => ((*from as u64).to_le_bytes(), chunk),
+            _ => ([0; 8], &[]),
+        }
     }
 }
 
@@ -81,16 +82,20 @@ impl timely::Accountable for Parcel {
 #[expect(clippy::expect_used)]
 impl ContainerBytes for Parcel {
     fn from_bytes(bytes: timely::bytes::arc::Bytes) -> Self {
-        Self::new(decode_chunk(&bytes).expect("a peer sends Arrow IPC"))
+        let (from, chunk) = bytes.split_first_chunk().expect("a parcel names its sender");
+        let route = Route::Inbound { from: u64::from_le_bytes(*from) as usize, bytes: chunk.len() };
+        Self { changes: decode_chunk(chunk).expect("a peer sends Arrow IPC"), route }
     }
 
     fn length_in_bytes(&self) -> usize {
-        encode_chunk(&self.changes).expect("every batch has an IPC form").len()
+        let (from, chunk) = self.outbound();
+        from.len() + chunk.len()
     }
 
     fn into_bytes<W: std::io::Write>(&self, writer: &mut W) {
-        let chunk = encode_chunk(&self.changes).expect("every batch has an IPC form");
-        writer.write_all(&chunk).expect("timely reserves `length_in_bytes`");
+        let (from, chunk) = self.outbound();
+        let written = writer.write_all(&from).and_then(|()| writer.write_all(chunk));
+        written.expect("timely reserves `length_in_bytes`");
     }
 }
 
@@ -99,15 +104,25 @@ impl ContainerBytes for Parcel {
 pub(crate) struct KeyColumns {
     pub columns: Vec<usize>,
     pub types: Vec<SqlType>,
+    /// Whether the key is the stored form of the row, and not its canonical one.
+    is_stored_row: bool,
 }
 
 impl KeyColumns {
     pub fn new(columns: &[usize], input_types: &[SqlType]) -> Self {
         let types = columns.iter().map(|&column| input_types[column].clone()).collect();
-        Self { columns: columns.to_vec(), types }
+        Self { columns: columns.to_vec(), types, is_stored_row: false }
     }
 
-    pub fn encode(&self, rows: &Batch) -> Result<frazil_storage::ByteRows> {
+    /// Sends each row to where a multiset stores it.
+    pub fn of_multiset(types: &[SqlType]) -> Self {
+        Self { is_stored_row: true, ..Self::new(&Vec::from_iter(0..types.len()), types) }
+    }
+
+    pub fn encode(&self, rows: &Batch) -> Result<ByteRows> {
+        if self.is_stored_row {
+            return encode_rows(rows);
+        }
         encode_keys(&rows.project(&self.columns), &self.types)
     }
 }
@@ -124,14 +139,20 @@ impl Distributor<Parcel> for ByKey {
         stamp: &Stamp<T>,
         workers: &mut [P],
     ) {
-        // Timely has counted these rows, so even a failed view must deliver them somewhere.
-        let place = self.view.place;
+        let (place, pressure) = (self.view.place, self.view.pressure());
         let parts = self.view.attempt(|_| {
-            split(&parcel.changes, &self.key, place.workers, |vnode| place.owner(vnode))
+            let parts = split(&parcel.changes, &self.key, place.workers, |it| place.owner(it))?;
+            let parts = parts.into_iter().enumerate().filter(|(_, part)| !part.is_empty());
+            let address = |(worker, part)| {
+                let node = worker * pressure.nodes() / place.workers;
+                Ok((worker, Parcel::bound_for(node, part, pressure)?))
+            };
+            parts.map(address).collect()
         });
-        let parts = parts.unwrap_or_else(|| vec![parcel.open()]);
-        for (part, worker) in parts.into_iter().zip(workers).filter(|(part, _)| !part.is_empty()) {
-            Message::push_at(&mut self.view.in_transit().send(part), stamp.clone(), worker);
+        // Timely has counted these rows, so even a failed view must deliver them somewhere.
+        let parts = parts.unwrap_or_else(|| vec![(place.worker, std::mem::take(parcel))]);
+        for (worker, mut part) in parts {
+            Message::push_at(&mut part, stamp.clone(), &mut workers[worker]);
         }
     }
 
@@ -167,15 +188,17 @@ mod tests {
     #[test]
     fn a_parcel_crosses_between_processes_whole() {
         let rows = [vec![Datum::Text("a".into())], vec![Datum::Null]];
-        let sent = Parcel::new(ChangeBatch::new(
-            Batch::from_rows(&[SqlType::Text], rows).unwrap(),
-            vec![2, -1],
-        ));
-        let mut bytes = Vec::new();
+        let changes =
+            ChangeBatch::new(Batch::from_rows(&[SqlType::Text], rows).unwrap(), vec![2, -1]);
+        let [sender, receiver] = [1, 0].map(|node| Pressure::new(node, 2));
+        let (sent, mut bytes) = (Parcel::bound_for(0, changes, &sender).unwrap(), Vec::new());
         sent.into_bytes(&mut bytes);
         assert_eq!(bytes.len(), sent.length_in_bytes());
-        let Parcel { changes: received, .. } =
-            Parcel::from_bytes(timely::bytes::arc::BytesMut::from(bytes).freeze());
+        let received =
+            Parcel::from_bytes(timely::bytes::arc::BytesMut::from(bytes).freeze()).open(&receiver);
+        assert!(sender.in_transit() > 0);
+        sender.hear(0, &receiver.report_to(1));
+        assert_eq!(sender.in_transit(), 0);
         assert_eq!(received.rows().columns(), sent.changes.rows().columns());
         assert_eq!(received.weights(), [2, -1]);
     }

@@ -12,12 +12,12 @@ use timely::dataflow::Scope;
 use timely::dataflow::channels::pact::{DistributorPact, Pipeline};
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
-use crate::Effort;
 use crate::chain::Chain;
 use crate::context::ViewContext;
-use crate::exchange::{ByKey, InTransit, KeyColumns, Parcel};
+use crate::exchange::{ByKey, KeyColumns, Parcel};
 use crate::operators::{Finish, Operator};
 use crate::pacer::Pacer;
+use crate::{Effort, Pressure};
 
 pub(crate) type Stream<'scope> = timely::dataflow::Stream<'scope, Epoch, Parcel>;
 
@@ -66,8 +66,8 @@ pub(crate) fn host<'scope>(
             let closed = frontiers.iter().all(|frontier| frontier.is_empty());
             let sealed = frontiers.iter().all(|frontier| !frontier.less_equal(&epoch));
             let mut finished = false;
-            if has_more && view.in_transit().is_full() {
-                activator.activate_after(InTransit::PAUSE);
+            if has_more && view.is_congested() {
+                activator.activate_after(Pressure::PAUSE);
             } else if sealed && !closed && *held.time() <= epoch {
                 let finish = view.attempt(|context| pacer.finish_epoch(context, &mut emitted));
                 finished = finish != Some(Finish::MoreToCome);
@@ -100,15 +100,16 @@ fn connect<'scope>(
     view: &Rc<ViewContext>,
     (stream, key): Input<'scope>,
 ) -> Drain {
+    let pressure = view.pressure().clone();
     match key {
         None => {
             let mut input = builder.new_input(stream, Pipeline);
-            Box::new(move |take| input.for_each(|_, parcel| take(parcel.open())))
+            Box::new(move |take| input.for_each(|_, parcel| take(parcel.open(&pressure))))
         }
         Some(key) => {
             let by_key = ByKey { key, view: view.clone() };
             let mut input = builder.new_input(stream, DistributorPact(|_| by_key));
-            Box::new(move |take| input.for_each(|_, parcel| take(parcel.open())))
+            Box::new(move |take| input.for_each(|_, parcel| take(parcel.open(&pressure))))
         }
     }
 }

@@ -9,6 +9,7 @@
 //! them, and require a count to be positive only once the epoch is sealed.
 
 mod chain;
+mod cluster;
 mod context;
 mod error_log;
 mod exchange;
@@ -17,6 +18,7 @@ mod host;
 pub mod layout;
 mod operators;
 mod pacer;
+mod pressure;
 mod protocol;
 mod render;
 mod spool;
@@ -24,7 +26,9 @@ pub mod time;
 mod worker;
 mod workers;
 
+pub use cluster::{Duct, Joint, OtherNodes};
 pub use error_log::ErrorLog;
+pub use pressure::{Pressure, PressureReport};
 pub use protocol::{Doomed, Effort, Gate, Memory, Opening, ScanId, ViewOutcome};
 pub use workers::Workers;
 

@@ -8,14 +8,14 @@ use arrow::array::BooleanArray;
 use frazil_planner::catalog::{Object, ObjectId};
 use frazil_storage::{StateView, StoredRelation, WriteSet};
 use frazil_types::{ChangeBatch, Epoch, Error, Result};
-
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::ErrorLog;
 use crate::time::{LateRows, SharedWatermarks};
 
 /// One `Scan` of a view, by its place in `StreamPlan::scans`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ScanId {
     pub view: ObjectId,
     pub index: usize,
@@ -56,6 +56,7 @@ pub type Doomed = Arc<Mutex<HashSet<ObjectId>>>;
 
 /// Stands before a scan that is still loading. It lets through changes to the rows that have been
 /// loaded, and drops the others: a later page of the load will read their effect.
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Gate {
     /// The load will read every row that changes in this epoch.
     Closed,
@@ -72,12 +73,14 @@ impl Gate {
     }
 }
 
-/// What an epoch did to one view or sink.
-#[derive(Default)]
+/// What an epoch did to one view or sink. Between nodes, its writes travel apart from the rest.
+#[derive(Default, Serialize, Deserialize)]
 pub struct ViewOutcome {
     /// Writes to its operators' state.
+    #[serde(skip)]
     pub state: WriteSet,
     /// Writes to a view's rows, or a sink's outbox.
+    #[serde(skip)]
     pub output: WriteSet,
     pub errors: ErrorLog,
     pub late: LateRows,
@@ -92,7 +95,7 @@ pub struct ViewOutcome {
 }
 
 /// What one operator has done.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Effort {
     /// The changes that it has given.
     pub rows: u64,

@@ -9,6 +9,7 @@ use frazil_planner::catalog::ObjectId;
 use frazil_planner::stream::Watermark;
 use frazil_types::{Batch, Datum, Result, SqlType, TimeZone};
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 
@@ -30,7 +31,7 @@ pub fn decode_ticks(bytes: &[u8]) -> Option<i64> {
 /// The server moves them just before it seals an epoch, and not again until that has ended.
 pub type SharedWatermarks = Arc<RwLock<Watermarks>>;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Watermarks {
     /// In ticks, by source, table or view, and column.
     pub columns: HashMap<(ObjectId, usize), i64>,
@@ -62,7 +63,7 @@ impl Context<'_> {
 }
 
 /// Changes that a view dropped because they are past its retention.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct LateRows {
     pub count: u64,
     /// The first of them, as text.

@@ -16,8 +16,8 @@ use frazil_storage::{Scratch, VNODES};
 use frazil_types::{ChangeBatch, Epoch, Result};
 use timely::dataflow::ProbeHandle;
 
-use crate::context::{Crowding, OpenEpoch, Place, Surroundings};
-use crate::exchange::InTransit;
+use crate::Pressure;
+use crate::context::{OpenEpoch, Place, Surroundings};
 use crate::operators::time::clock_filter::unexpired;
 use crate::protocol::{Command, Memory, Opening, Outcomes, ScanId, ViewOutcome};
 use crate::render::Dataflow;
@@ -39,8 +39,7 @@ impl Worker {
         timely: timely::worker::Worker,
         memory: Memory,
         scratch: Scratch,
-        in_transit: InTransit,
-        crowding: Crowding,
+        pressure: Pressure,
     ) -> Self {
         let place = Place { worker: timely.index(), workers: timely.peers() };
         Self {
@@ -50,8 +49,7 @@ impl Worker {
                 open: OpenEpoch::default(),
                 memory,
                 scratch,
-                in_transit,
-                crowding,
+                pressure,
                 unspilled: Rc::default(),
             },
             dataflows: BTreeMap::new(),
@@ -198,8 +196,7 @@ impl Worker {
         {
             self.feed(opening, view, &changes, &unexpired);
             self.timely.step();
-            self.timely
-                .step_or_park_while(Some(InTransit::PAUSE), || context.in_transit().is_full());
+            self.timely.step_or_park_while(Some(Pressure::PAUSE), || context.is_congested());
         }
         Some(context.take_outcome())
     }

@@ -11,14 +11,12 @@ use frazil_planner::catalog::ObjectId;
 use frazil_storage::Scratch;
 use frazil_types::{Batch, ChangeBatch, Error, Result};
 use timely::WorkerConfig;
-use timely::communication::{Allocator, AllocatorBuilder};
 use timely::worker::ProgressMode;
 
-use crate::context::Crowding;
-use crate::exchange::InTransit;
-use crate::panic_error;
+use crate::cluster::connections;
 use crate::protocol::{Command, Memory, Opening, Outcomes, ScanId};
 use crate::worker::Worker;
+use crate::{Joint, OtherNodes, Pressure, ViewOutcome, panic_error};
 
 /// Batches that may wait for each worker. When they are full, feeding blocks.
 const QUEUED_BATCHES: usize = 4;
@@ -43,7 +41,8 @@ pub struct Workers {
     stirred: HashSet<ObjectId>,
     /// The small batches that were fed last, and have yet to be sent.
     gathered: Option<(ObjectId, Vec<ChangeBatch>)>,
-    crowding: Crowding,
+    pressure: Pressure,
+    others: Option<Box<dyn OtherNodes>>,
 }
 
 impl Workers {
@@ -52,35 +51,25 @@ impl Workers {
         memory: Memory,
         scratch: &Scratch,
         stack_bytes: usize,
+        joint: Option<Joint>,
     ) -> Result<Self> {
         let share = Memory { caches: memory.caches / count, dose: memory.dose / count, ..memory };
-        let (in_transit, crowding) = (InTransit::new(memory.dose), Crowding::default());
-        let (peers, _) =
-            timely::CommunicationConfig::Process(count).try_build().map_err(Error::internal)?;
+        let alone = || Joint { ducts: Vec::new(), pressure: Pressure::new(0, 1), others: None };
+        let Joint { ducts, pressure, others } = joint.unwrap_or_else(alone);
         let (report, outcomes) = bounded(count);
         let (mut commands, mut threads) = (Vec::new(), Vec::new());
         // Timely would start the threads itself, but with too little stack for a deep expression.
-        for (index, peer) in peers.into_iter().enumerate() {
-            let AllocatorBuilder::Process(peer) = peer else {
-                return Err(Error::internal("workers of one process need its allocator"));
-            };
+        for (index, connect) in connections(count, ducts)?.into_iter().enumerate() {
             let ((send, inbox), report) = (bounded(QUEUED_BATCHES), report.clone());
             let thread =
                 std::thread::Builder::new().name(format!("worker-{index}")).stack_size(stack_bytes);
-            let (scratch, in_transit, crowding) =
-                (scratch.clone(), in_transit.clone(), crowding.clone());
+            let (scratch, pressure) = (scratch.clone(), pressure.clone());
             let thread = thread.spawn(move || {
                 // A worker stops stepping once its own part of an epoch is done, so it must hold
                 // back nothing that its peers are waiting to hear.
                 let config = WorkerConfig::default().progress_mode(ProgressMode::Eager);
-                let timely = timely::worker::Worker::new(
-                    config,
-                    Allocator::Process(peer.build()),
-                    Some(Instant::now()),
-                );
-                let run = || {
-                    Worker::new(timely, share, scratch, in_transit, crowding).run(&inbox, &report)
-                };
+                let timely = timely::worker::Worker::new(config, connect(), Some(Instant::now()));
+                let run = || Worker::new(timely, share, scratch, pressure).run(&inbox, &report);
                 if let Err(panic) = catch_unwind(AssertUnwindSafe(run)) {
                     // The server may have gone.
                     let _ = report.send(Err(panic_error(&*panic)));
@@ -99,7 +88,8 @@ impl Workers {
             ordered: HashSet::new(),
             stirred: HashSet::new(),
             gathered: None,
-            crowding,
+            pressure,
+            others,
         })
     }
 
@@ -118,9 +108,12 @@ impl Workers {
             self.order = inputs_first(&self.inputs);
             self.ordered = self.ordered_inputs.values().flatten().copied().collect();
         }
-        self.crowding.set(false);
+        self.pressure.set_crowded(false);
+        self.others.iter_mut().try_for_each(|others| others.open(&opening))?;
+        // Rows from another node wake a worker only if none were waiting for it.
+        let pass = if self.pressure.nodes() > 1 { Self::send } else { Self::queue };
         let opening = Arc::new(opening);
-        (0..self.commands.len()).try_for_each(|it| self.queue(it, Command::Open(opening.clone())))
+        (0..self.commands.len()).try_for_each(|it| pass(self, it, Command::Open(opening.clone())))
     }
 
     /// Gives changes of a table or source to every view that reads it.
@@ -180,18 +173,28 @@ impl Workers {
 
     /// Whether the epoch had better end now, while its operators hold its input in memory.
     pub fn are_crowded(&self) -> bool {
-        self.crowding.get()
+        self.pressure.is_crowded()
     }
 
-    /// Has a view advanced in this epoch, though it may get no input.
+    /// Has a view advanced in this epoch, or all that read a source, though it gives them no input.
     pub fn wake(&mut self, view: ObjectId) {
         self.stirred.insert(view);
     }
 
     /// Ends the epoch. Only views downstream of its input are advanced, and they are returned,
     /// each after those that it reads.
-    pub fn seal(&mut self) -> Result<Vec<(ObjectId, crate::ViewOutcome)>> {
-        let stages: Arc<[_]> = self.stages().into();
+    pub fn seal(&mut self) -> Result<Vec<(ObjectId, ViewOutcome)>> {
+        let stages = self.stages();
+        self.seal_stages(stages.into())
+    }
+
+    /// The same, where another node has chosen the views.
+    pub fn seal_stages(
+        &mut self,
+        stages: Arc<[Vec<ObjectId>]>,
+    ) -> Result<Vec<(ObjectId, ViewOutcome)>> {
+        self.stirred.clear();
+        self.others.iter_mut().try_for_each(|others| others.seal(&stages))?;
         self.queue_gathered()?;
         (0..self.commands.len()).try_for_each(|it| self.send(it, Command::Seal(stages.clone())))?;
         let mut merged = Outcomes::new();
@@ -199,6 +202,9 @@ impl Workers {
             for (view, outcome) in self.outcomes.recv().map_err(|_| worker_lost())?? {
                 merged.entry(view).or_default().absorb(outcome);
             }
+        }
+        for (view, outcome) in self.others.as_mut().map_or(Ok(Vec::new()), |it| it.outcomes())? {
+            merged.entry(view).or_default().absorb(outcome);
         }
         Ok(stages.iter().flatten().filter_map(|view| merged.remove_entry(view)).collect())
     }

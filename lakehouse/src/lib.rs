@@ -28,3 +28,4 @@ pub use scan::{
 pub use sink::{IcebergSink, owned};
 pub use store::settings::{NO_FILES, NO_SERVER_KEYS};
 pub use store::{OrCannot, Store as FileStore, check_location, sync_directories};
+pub use table::write_for_first_node;

@@ -223,6 +223,7 @@ pub enum Control {
 /// What `SHOW` lists that is not in the catalog.
 #[derive(Clone, Copy, Debug)]
 pub enum Activity {
+    Cluster,
     Jobs,
     Processes,
     Cursors,

@@ -18,7 +18,7 @@ use rdkafka::producer::{BaseRecord, DefaultProducerContext, ThreadedProducer};
 use serde_json::json;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use crate::cli::{DEFAULT_CONNECTIONS, SecurityArgs, ServeArgs, address};
+use crate::cli::{ClusterArgs, DEFAULT_CONNECTIONS, SecurityArgs, ServeArgs, address};
 use crate::serve::{Server, stop_signal};
 use crate::session::Session;
 
@@ -60,6 +60,7 @@ pub async fn run(args: DemoArgs) -> anyhow::Result<()> {
         workers: None,
         max_connections: DEFAULT_CONNECTIONS,
         security: SecurityArgs::default(),
+        cluster: ClusterArgs::default(),
     })
     .await?;
 

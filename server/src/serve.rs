@@ -8,36 +8,39 @@ use bytesize::ByteSize;
 use frazil_planner::catalog::{DEFAULT_DATABASE, ROOT};
 use frazil_storage::VNODES;
 use rustls::ServerConfig;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::access::{Gate, has_root_password};
 use crate::cli::ServeArgs;
+use crate::door::Doors;
 use crate::engine::{Engine, EngineConfig, MemoryBudget};
 use crate::query::QueryRunner;
 use crate::session::Session;
-use crate::{backup, http, tls, wire};
+use crate::{backup, cluster, http, tls, wire};
 
 const LEAST_MEMORY: ByteSize = ByteSize::mib(1);
 
 pub async fn run(args: &ServeArgs) -> anyhow::Result<()> {
     let stopped = stop_signal()?;
+    if args.cluster.is_asked_for()? {
+        return cluster::run(args, stopped).await;
+    }
     let server = Server::start(args).await?;
-    tracing::info!(
-        "listening on {} for SQL, and on {} for HTTP",
-        server.sql_address,
-        server.http_address
-    );
+    server.doors.announce()?;
     stopped.await;
     tracing::info!("stopping");
     server.stop().await.inspect(|()| tracing::info!("stopped"))
 }
 
+pub(crate) fn stop_signals() -> [SignalKind; 2] {
+    [SignalKind::interrupt(), SignalKind::terminate()]
+}
+
 /// Ends at the first SIGINT or SIGTERM after this call.
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let [interrupt, terminate] = stop_signals().map(signal);
+    let (mut interrupt, mut terminate) = (interrupt?, terminate?);
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -46,15 +49,14 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-pub(crate) struct Server {
-    gate: Gate,
-    sql_address: SocketAddr,
-    http_address: SocketAddr,
-    listeners: JoinSet<()>,
+/// The settings, checked and read.
+pub(crate) struct Setup {
+    pub config: EngineConfig,
+    pub tls: Option<Arc<ServerConfig>>,
 }
 
-impl Server {
-    pub async fn start(args: &ServeArgs) -> anyhow::Result<Self> {
+impl Setup {
+    pub fn of(args: &ServeArgs) -> anyhow::Result<Self> {
         ensure!(
             args.memory_limit >= LEAST_MEMORY,
             "--memory-limit is {}: give a unit, as in 4GiB",
@@ -80,19 +82,35 @@ impl Server {
             // A worker with no vnode would have nothing to do.
             workers: workers.min(VNODES),
         };
+        Ok(Self { config, tls })
+    }
+}
+
+pub(crate) struct Server {
+    gate: Gate,
+    doors: Doors,
+    addresses: [SocketAddr; 2],
+    listeners: JoinSet<()>,
+}
+
+impl Server {
+    pub async fn start(args: &ServeArgs) -> anyhow::Result<Self> {
+        let Setup { config, tls } = Setup::of(args)?;
         // The lock on the directory comes first: a second server is told of that, not of a port.
-        let engine = Engine::open(config).await?;
-        let server = Self::listen(engine.clone(), args, tls).await;
+        let engine = Engine::open(config, None).await?;
+        let server = Self::listen(engine.clone(), args, tls, None).await;
         if server.is_err() {
             engine.stop().await?;
         }
         server
     }
 
-    async fn listen(
+    /// It binds the ports, unless they are bound.
+    pub async fn listen(
         engine: Engine,
         args: &ServeArgs,
         tls: Option<Arc<ServerConfig>>,
+        doors: Option<Doors>,
     ) -> anyhow::Result<Self> {
         let gate = Gate {
             runner: QueryRunner::new(engine.memory().queries(), &args.data_dir.join("spill"))?,
@@ -104,15 +122,19 @@ impl Server {
         if let Some(password) = args.security.root_password()? {
             gate.set_root_password(&password).await?;
         }
-        let (sql, web) = (bind(args.listen, &gate).await?, bind(args.http, &gate).await?);
-        let (sql_address, http_address) = (sql.local_addr()?, web.local_addr()?);
+        [args.listen, args.http].into_iter().try_for_each(|it| check_exposure(it, &gate))?;
+        let doors = match doors {
+            Some(doors) => doors,
+            None => Doors::bind(args).await?,
+        };
+        let addresses = [doors.sql.address()?, doors.http.address()?];
 
         let mut listeners = JoinSet::new();
-        listeners.spawn(wire::serve(sql, gate.clone()));
+        listeners.spawn(wire::serve(doors.sql.clone(), gate.clone()));
         listeners.spawn(crate::schema_changes::follow(engine.clone(), gate.runner.clone()));
-        listeners.spawn(backup::offer_checkpoints(engine.store().clone(), args.data_dir.clone()));
-        listeners.spawn(http::serve(web, gate.clone()));
-        Ok(Self { gate, sql_address, http_address, listeners })
+        listeners.spawn(backup::offer_checkpoints(engine.clone(), args.data_dir.clone()));
+        listeners.spawn(http::serve(doors.http.clone(), gate.clone()));
+        Ok(Self { gate, doors, addresses, listeners })
     }
 
     pub fn session(&self) -> frazil_types::Result<Session> {
@@ -120,11 +142,11 @@ impl Server {
     }
 
     pub fn sql_address(&self) -> SocketAddr {
-        self.sql_address
+        self.addresses[0]
     }
 
     pub fn http_address(&self) -> SocketAddr {
-        self.http_address
+        self.addresses[1]
     }
 
     pub async fn stop(mut self) -> anyhow::Result<()> {
@@ -133,7 +155,7 @@ impl Server {
     }
 }
 
-async fn bind(address: SocketAddr, gate: &Gate) -> anyhow::Result<TcpListener> {
+fn check_exposure(address: SocketAddr, gate: &Gate) -> anyhow::Result<()> {
     if !address.ip().to_canonical().is_loopback() {
         ensure!(
             gate.is_open_to_all || has_root_password(&gate.engine.catalog()),
@@ -148,5 +170,5 @@ async fn bind(address: SocketAddr, gate: &Gate) -> anyhow::Result<TcpListener> {
             );
         }
     }
-    TcpListener::bind(address).await.with_context(|| format!("could not listen on {address}"))
+    Ok(())
 }

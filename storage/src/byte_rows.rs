@@ -1,9 +1,12 @@
 //! Many short byte strings in one allocation: the encoded keys or rows of a batch.
 
+use serde::{Deserialize, Serialize};
+
 use crate::run::head_of;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ByteRows {
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     /// Where each string starts, then where the last one ends.
     offsets: Vec<usize>,

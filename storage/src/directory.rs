@@ -20,14 +20,14 @@ pub fn is_readable_format(version: u32) -> bool {
 }
 
 /// Of the file system that holds a data directory, in bytes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Space {
     pub free: u64,
     pub total: u64,
 }
 
 pub struct DataDirectory {
-    path: PathBuf,
+    pub path: PathBuf,
     lock: File,
 }
 

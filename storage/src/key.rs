@@ -74,7 +74,7 @@ fn write_cell(keys: &mut ColumnwiseWriter, row: usize, cells: &Cells, layout: La
 }
 
 /// How a column of a sort key is ordered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct SortOrder {
     pub descending: bool,
     pub nulls_first: bool,

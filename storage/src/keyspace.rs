@@ -4,8 +4,10 @@
 //! catalog object is one range, so dropping it is one range delete; and within a state table, so
 //! is each vnode.
 
+use serde::{Deserialize, Serialize};
+
 /// Names a state table: an object, and which of its tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StateId {
     pub object: u32,
     pub slot: u16,
@@ -13,6 +15,12 @@ pub struct StateId {
 
 impl StateId {
     pub const PREFIX_BYTES: usize = 7;
+
+    /// The table that a key is in.
+    pub(crate) fn of(key: &[u8]) -> Option<Self> {
+        let &[a, b, c, d, e, f] = key.first_chunk()?;
+        Some(Self { object: u32::from_be_bytes([a, b, c, d]), slot: u16::from_be_bytes([e, f]) })
+    }
 
     /// What every key of this table and vnode starts with.
     #[inline]
@@ -38,9 +46,11 @@ impl StateId {
 }
 
 /// The keys from `start` up to, and not including, `end`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyRange {
+    #[serde(with = "serde_bytes")]
     pub start: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     pub end: Vec<u8>,
 }
 
@@ -48,6 +58,10 @@ impl KeyRange {
     /// Every state table of an object. The largest `u32` is not an object.
     pub fn of_object(object: u32) -> Self {
         Self::with_prefix(&object.to_be_bytes())
+    }
+
+    pub fn of_all_objects() -> Self {
+        Self { start: Self::of_object(1).start, end: u32::MAX.to_be_bytes().into() }
     }
 
     pub fn with_prefix(prefix: &[u8]) -> Self {
@@ -62,5 +76,13 @@ impl KeyRange {
     /// What is left of this range from `key` on.
     pub fn starting_at(&self, key: &[u8]) -> Self {
         Self { start: key.to_vec(), end: self.end.clone() }
+    }
+
+    /// What is left of it for a scan that goes on at `key`, forward or `backward`.
+    pub fn resuming_at(&self, key: &[u8], backward: bool) -> Self {
+        match backward {
+            true => Self { start: self.start.clone(), end: [key, &[0]].concat() },
+            false => self.starting_at(key),
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use frazil_types::Result;
 
 use crate::disk_run::DiskRun;
+use crate::elsewhere::Pages;
 use crate::{KeyRange, Run, Scratch, WriteSet};
 
 #[derive(Clone, Debug)]
@@ -43,29 +44,42 @@ pub(crate) struct Merge<'a> {
 struct Cursor<'a> {
     block: Cow<'a, Run>,
     unread: Range<usize>,
-    further_blocks: Option<(&'a DiskRun, Range<usize>)>,
+    further: Further<'a>,
+}
+
+/// Where a cursor's next blocks come from.
+enum Further<'a> {
+    Nowhere,
+    Disk(&'a DiskRun, Range<usize>),
+    Node(Pages<'a>),
 }
 
 impl<'a> Merge<'a> {
     /// `layers` are oldest first.
     pub fn new(layers: &'a [Layer], range: Option<&'a KeyRange>, backward: bool) -> Result<Self> {
-        let mut cursors = Vec::new();
+        let mut merge = Self { cursors: Vec::new(), range, backward };
         for layer in layers.iter().rev() {
-            let mut cursor = match layer {
+            merge.add(match layer {
                 Layer::Memory(run) => Cursor {
                     block: Cow::Borrowed(run),
                     unread: run.places(range),
-                    further_blocks: None,
+                    further: Further::Nowhere,
                 },
-                Layer::Disk(run) => {
-                    let further_blocks = Some((&**run, run.blocks(range)));
-                    Cursor { block: Cow::Owned(Run::default()), unread: 0..0, further_blocks }
-                }
-            };
-            cursor.refill(range, backward)?;
-            cursors.extend(Some(cursor).filter(|cursor| !cursor.unread.is_empty()));
+                Layer::Disk(run) => Cursor::before(Further::Disk(run, run.blocks(range))),
+            })?;
         }
-        Ok(Self { cursors, range, backward })
+        Ok(merge)
+    }
+
+    /// Lays another node's keys under all that it has.
+    pub fn add_node(&mut self, pages: Pages<'a>) -> Result<()> {
+        self.add(Cursor::before(Further::Node(pages)))
+    }
+
+    fn add(&mut self, mut cursor: Cursor<'a>) -> Result<()> {
+        cursor.refill(self.range, self.backward)?;
+        self.cursors.extend(Some(cursor).filter(|cursor| !cursor.unread.is_empty()));
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -116,17 +130,26 @@ impl<'a> Merge<'a> {
     }
 }
 
-impl Cursor<'_> {
+impl<'a> Cursor<'a> {
+    fn before(further: Further<'a>) -> Self {
+        Self { block: Cow::Owned(Run::default()), unread: 0..0, further }
+    }
+
     fn head(&self, backward: bool) -> (&[u8], Option<&[u8]>) {
         self.block.entry(if backward { self.unread.end - 1 } else { self.unread.start })
     }
 
     fn refill(&mut self, range: Option<&KeyRange>, backward: bool) -> Result<()> {
-        while self.unread.is_empty()
-            && let Some((run, blocks)) = &mut self.further_blocks
-            && let Some(block) = next(blocks, backward)
-        {
-            self.block = Cow::Owned(run.block(block)?);
+        while self.unread.is_empty() {
+            let block = match &mut self.further {
+                Further::Nowhere => None,
+                Further::Disk(run, blocks) => {
+                    next(blocks, backward).map(|block| run.block(block)).transpose()?
+                }
+                Further::Node(pages) => pages.next(backward)?,
+            };
+            let Some(block) = block else { break };
+            self.block = Cow::Owned(block);
             self.unread = self.block.places(range);
         }
         Ok(())

@@ -2,12 +2,9 @@
 //! and error records, at a tenth of the cost of a key for each row.
 //!
 //! Key: the table's prefix for vnode 0 ++ `epoch (u64) ++ writer (u16) ++ sequence (u32)`,
-//! big-endian. Value: an Arrow IPC stream of one batch, with the weights as its last column.
+//! big-endian. Value: a chunk.
 
-use arrow::ipc::MetadataVersion;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
-use frazil_types::{Batch, ChangeBatch, Epoch, Error, Result};
+use frazil_types::{ChangeBatch, Epoch, Error, Result, encode_chunk};
 
 use crate::{KeyRange, RunBuilder, StateId};
 
@@ -45,18 +42,4 @@ impl LogWriter {
         }
         Ok(())
     }
-}
-
-pub fn encode_chunk(changes: &ChangeBatch) -> Result<Vec<u8>> {
-    let batch = changes.to_weighted().to_record_batch()?;
-    let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
-    let mut stream = StreamWriter::try_new_with_options(Vec::new(), &batch.schema(), options)?;
-    stream.write(&batch)?;
-    Ok(stream.into_inner()?)
-}
-
-pub fn decode_chunk(chunk: &[u8]) -> Result<ChangeBatch> {
-    let mut stream = StreamReader::try_new(chunk, None).map_err(Error::corrupt)?;
-    let batch = stream.next().ok_or_else(|| Error::corrupt("a chunk has no rows"))?;
-    ChangeBatch::from_weighted(Batch::from(batch.map_err(Error::corrupt)?))
 }

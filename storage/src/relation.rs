@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use frazil_types::{BATCH_ROWS, Batch, ChangeBatch, Datum, Error, Result, SqlType};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     ByteRows, KeyRange, RowDecoder, RunBuilder, SortOrder, StateId, StateView, Visit, decode_chunk,
@@ -14,7 +15,7 @@ use crate::{
 /// A page ends at this size, if that comes before `BATCH_ROWS`.
 const PAGE_BYTES: usize = 8 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Layout {
     /// The key of these columns, to the row.
     Keyed(Vec<usize>),
@@ -33,7 +34,7 @@ pub enum Layout {
 
 /// A table gains columns at its end, and its rows are not rewritten. So a keyed row may have fewer
 /// columns than `types`, or more if it was written since this was made.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredRelation {
     pub state: StateId,
     pub types: Arc<[SqlType]>,
@@ -145,7 +146,7 @@ impl StoredRelation {
         if matches!(self.layout, Layout::Multiset | Layout::Sorted { key: None, .. }) {
             let is_sorted = self.layout != Layout::Multiset;
             let rows = is_sorted.then(|| encode_rows(changes.rows())).transpose()?;
-            let mut value = Vec::new();
+            let (before, mut value) = (before.having(&keys)?, Vec::new());
             for (at, (key, &weight)) in weighted_keys().enumerate() {
                 let stored = before.get(key)?.map_or(Ok(0), |count| decode_count(&count))?;
                 let count = add_copies(stored, weight)?;

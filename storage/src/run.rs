@@ -5,10 +5,13 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::Arc;
 
 use frazil_types::{Error, Result};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::ByteBuf;
 
-use crate::KeyRange;
+use crate::{KeyRange, Placement};
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
@@ -158,6 +161,22 @@ impl Run {
         Self { bytes, entries }
     }
 
+    /// Its writes for each node.
+    pub(crate) fn split(self: &Arc<Self>, placement: Placement) -> Vec<(usize, Arc<Self>)> {
+        let owner = |entry: &Entry| placement.owner(&entry.head.to_be_bytes());
+        let Some(first) = self.entries.first().map(owner) else { return Vec::new() };
+        if self.entries.iter().all(|entry| owner(entry) == first) {
+            return vec![(first, self.clone())];
+        }
+        let mut parts = vec![Self::default(); placement.nodes];
+        for entry in &self.entries {
+            let Self { bytes, entries } = &mut parts[owner(entry)];
+            entries.push(Entry { start: bytes.len(), ..*entry });
+            bytes.extend_from_slice(&self.bytes[entry.start..][..entry.size()]);
+        }
+        parts.into_iter().map(Arc::new).enumerate().filter(|(_, run)| !run.is_empty()).collect()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         (0..self.len()).map(|place| self.entry(place))
     }
@@ -207,7 +226,7 @@ impl Run {
         std::hint::black_box(ends.fold(0, |sum, at| sum ^ self.bytes.get(at).unwrap_or(&0)));
     }
 
-    /// Adds a write to a block for a temporary file: two lengths, then the key and the value.
+    /// Adds a write to a block for a file or another node: two lengths, then the key and the value.
     pub(crate) fn pack(key: &[u8], value: Option<&[u8]>, block: &mut Vec<u8>) {
         block.extend((key.len() as u32).to_le_bytes());
         block.extend(length_of(value).to_le_bytes());
@@ -231,5 +250,19 @@ impl Run {
         is_whole
             .then_some(Self { bytes, entries })
             .ok_or_else(|| Error::corrupt("a block is cut short"))
+    }
+}
+
+impl Serialize for Run {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut block = Vec::with_capacity(self.bytes() + self.len() * 2 * size_of::<u32>());
+        self.iter().for_each(|(key, value)| Self::pack(key, value, &mut block));
+        to.serialize_bytes(&block)
+    }
+}
+
+impl<'de> Deserialize<'de> for Run {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::unpack(ByteBuf::deserialize(from)?.into_vec()).map_err(serde::de::Error::custom)
     }
 }

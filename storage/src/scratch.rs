@@ -8,9 +8,15 @@ use std::sync::Arc;
 use frazil_types::{Error, Result, SqlState};
 use tempfile::{NamedTempFile, TempPath};
 
+use crate::Placement;
+
 /// A folder beside the state, so that RocksDB can take a file from it by a link.
 #[derive(Clone, Debug)]
-pub struct Scratch(Arc<PathBuf>);
+pub struct Scratch {
+    folder: Arc<PathBuf>,
+    /// Says which writes may share a file.
+    pub(crate) placement: Placement,
+}
 
 impl Scratch {
     pub(crate) fn emptied(path: PathBuf) -> Result<Self> {
@@ -18,7 +24,7 @@ impl Scratch {
             .and_then(|()| fs::remove_dir_all(&path))
             .and_then(|()| fs::create_dir(&path))
             .map_err(scratch_error)?;
-        Ok(Self(Arc::new(path)))
+        Ok(Self { folder: Arc::new(path), placement: Placement::ALONE })
     }
 
     /// A file with no name, which goes when it is closed.
@@ -32,7 +38,7 @@ impl Scratch {
     }
 
     fn folder(&self) -> &Path {
-        &self.0
+        &self.folder
     }
 }
 

@@ -14,67 +14,12 @@ use rocksdb::{
 use crate::directory::{DataDirectory, Space};
 use crate::layer::Layer;
 use crate::spill::RunFile;
-use crate::{KeyRange, Run, Scratch, StateView};
-
-/// What one commit writes, or a part of that.
-#[derive(Debug, Default)]
-pub struct WriteSet {
-    /// Oldest first, and older than `runs`.
-    files: Vec<RunFile>,
-    spilled_bytes: usize,
-    /// Oldest first.
-    pub runs: Vec<Arc<Run>>,
-    /// Deleted after the runs are written.
-    pub cleared: Vec<KeyRange>,
-}
-
-impl WriteSet {
-    pub fn push(&mut self, run: Run) {
-        if !run.is_empty() {
-            self.runs.push(Arc::new(run));
-        }
-    }
-
-    /// Takes writes to other keys than its own.
-    pub fn absorb(&mut self, other: Self) {
-        self.files.extend(other.files);
-        self.spilled_bytes += other.spilled_bytes;
-        self.runs.extend(other.runs);
-        self.cleared.extend(other.cleared);
-    }
-
-    /// The size of its keys and values.
-    pub fn bytes(&self) -> usize {
-        self.spilled_bytes + self.bytes_in_memory()
-    }
-
-    pub fn bytes_in_memory(&self) -> usize {
-        self.runs.iter().map(|run| run.bytes()).sum()
-    }
-
-    /// Moves the runs to disk.
-    pub fn spill(&mut self, scratch: &Scratch) -> Result<()> {
-        self.spill_layers(&Vec::from_iter(self.runs.iter().cloned().map(Layer::Memory)), scratch)?;
-        self.spilled_bytes += self.bytes_in_memory();
-        self.runs.clear();
-        Ok(())
-    }
-
-    pub(crate) fn spill_layers(&mut self, layers: &[Layer], scratch: &Scratch) -> Result<()> {
-        self.files.extend(RunFile::of_layers(layers, scratch)?);
-        Ok(())
-    }
-
-    /// Whether `runs` is only a part of it, so that it cannot be read before its commit.
-    pub fn has_spilled(&self) -> bool {
-        !self.files.is_empty()
-    }
-}
+use crate::{KeyRange, Placement, Scratch, StateView, WriteSet};
 
 pub struct Store {
     db: Arc<DB>,
     scratch: Scratch,
-    directory: DataDirectory,
+    pub(crate) directory: DataDirectory,
     most_unmerged: u64,
 }
 
@@ -120,6 +65,16 @@ impl Store {
         let scratch = Scratch::emptied(path.join("scratch"))?;
         let most_unmerged = sizes.most_unmerged().unsigned_abs().into();
         Ok(Self { db: Arc::new(db), scratch, directory, most_unmerged })
+    }
+
+    /// From here on, writes that spill are kept apart by node.
+    pub fn place(&mut self, placement: Placement) {
+        self.scratch.placement = placement;
+    }
+
+    /// Grows with every commit that writes a key.
+    pub fn version(&self) -> u64 {
+        self.db.latest_sequence_number()
     }
 
     /// Whether bulk input should wait for compaction. RocksDB holds back only write batches, so
@@ -186,15 +141,38 @@ impl Store {
 
     /// Writes all or nothing, and returns once it is on disk.
     pub fn commit(&self, writes: &WriteSet) -> Result<()> {
+        match self.files_for_rest(writes)? {
+            Some(rest) => {
+                self.ingest(writes.files.iter().chain(&rest).map(|it| &*it.path).collect())
+            }
+            None => self.write(writes, Durability::Synced),
+        }
+    }
+
+    /// If the writes had better go in as table files: those for all that has not spilled, since files
+    /// are not taken in atomically with a write batch.
+    pub(crate) fn files_for_rest(&self, writes: &WriteSet) -> Result<Option<Vec<RunFile>>> {
         /// A table file takes a key at a third of the cost of the log and the write buffer, but it
         /// takes more syncs.
         const KEYS_WORTH_A_FILE: usize = 200_000;
         const BYTES_WORTH_A_FILE: usize = 24 << 20;
         let keys: usize = writes.runs.iter().map(|run| run.len()).sum();
-        let bytes = writes.bytes();
-        if writes.has_spilled() || keys >= KEYS_WORTH_A_FILE || bytes >= BYTES_WORTH_A_FILE {
-            return self.ingest(writes);
+        if !writes.has_spilled() && keys < KEYS_WORTH_A_FILE && writes.bytes() < BYTES_WORTH_A_FILE
+        {
+            return Ok(None);
         }
+        let layers = Vec::from_iter(writes.runs.iter().cloned().map(Layer::Memory));
+        let mut files = RunFile::of_layers(&layers, &self.scratch)?;
+        let cleared = writes.cleared.iter().filter(|range| range.start < range.end);
+        let cleared: Vec<_> = cleared.cloned().collect();
+        if !cleared.is_empty() {
+            files.push(RunFile::clearing(&cleared, &self.scratch)?);
+        }
+        Ok(Some(files))
+    }
+
+    pub(crate) fn write(&self, writes: &WriteSet, durability: Durability) -> Result<()> {
+        let bytes = writes.bytes();
         let mut batch = WriteBatch::with_capacity_bytes(bytes + bytes / 8);
         for (key, value) in writes.runs.iter().flat_map(|run| run.iter()) {
             match value {
@@ -206,25 +184,21 @@ impl Store {
             batch.delete_range(&range.start, &range.end);
         }
         let mut options = WriteOptions::default();
-        options.set_sync(true);
+        options.set_sync(matches!(durability, Durability::Synced));
         self.db.write_opt(batch, &options).map_err(storage_error)
     }
 
-    /// Files are not taken in atomically with a write batch, so all the rest become files too.
-    /// Where they overlap, the later one wins.
-    fn ingest(&self, writes: &WriteSet) -> Result<()> {
-        let mut rest = WriteSet { runs: writes.runs.clone(), ..WriteSet::default() };
-        rest.spill(&self.scratch)?;
-        let cleared = writes.cleared.iter().filter(|range| range.start < range.end);
-        let cleared: Vec<_> = cleared.cloned().collect();
-        if !cleared.is_empty() {
-            rest.files.push(RunFile::clearing(&cleared, &self.scratch)?);
-        }
+    /// Where files overlap, the later one wins.
+    pub(crate) fn ingest(&self, files: Vec<&Path>) -> Result<()> {
         let mut options = IngestExternalFileOptions::default();
         options.set_move_files(true);
-        let files = writes.files.iter().chain(&rest.files).map(|file| &file.0).collect();
         self.db.ingest_external_file_opts(&options, files).map_err(storage_error)
     }
+}
+
+pub(crate) enum Durability {
+    Synced,
+    WithNextSync,
 }
 
 /// For a table file that is written outside RocksDB.

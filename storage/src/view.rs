@@ -1,5 +1,7 @@
 //! Reading the state as of one moment: a RocksDB snapshot, under runs that are not yet committed.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -7,9 +9,10 @@ use frazil_types::{Error, Result};
 use rocksdb::{DB, DBRawIterator, DEFAULT_COLUMN_FAMILY_NAME, ReadOptions, Snapshot};
 
 use crate::ceilings::{Ceilings, is_in_one_vnode};
+use crate::elsewhere::Pages;
 use crate::layer::{Layer, Merge};
 use crate::store::storage_error;
-use crate::{ByteRows, KeyRange, Run, RunStack};
+use crate::{ByteRows, Elsewhere, KeyRange, Run, RunStack};
 
 self_cell::self_cell!(
     struct OwnedSnapshot {
@@ -34,6 +37,7 @@ pub struct StateView {
     /// Oldest first.
     layers: Arc<[Layer]>,
     reads: Option<Arc<AtomicU64>>,
+    elsewhere: Option<Arc<dyn Elsewhere>>,
 }
 
 impl StateView {
@@ -43,7 +47,34 @@ impl StateView {
             ceilings: Arc::default(),
             layers: Arc::default(),
             reads: None,
+            elsewhere: None,
         }
+    }
+
+    /// This node's state, and that of the others.
+    pub fn spread(self, elsewhere: Arc<dyn Elsewhere>) -> Self {
+        Self { elsewhere: Some(elsewhere), ..self }
+    }
+
+    /// The same state, with these keys at hand: each other node is asked once for all of its own.
+    pub fn having(&self, keys: &ByteRows) -> Result<Cow<'_, Self>> {
+        let Some(elsewhere) = &self.elsewhere else { return Ok(Cow::Borrowed(self)) };
+        let placement = elsewhere.placement();
+        let mut wanted = vec![ByteRows::default(); placement.nodes];
+        for key in keys.iter().filter(|key| placement.owner(key) != placement.node) {
+            wanted[placement.owner(key)].push(&[key]);
+        }
+        let mut layers = Vec::new();
+        for (node, keys) in wanted.into_iter().enumerate().filter(|(_, keys)| !keys.is_empty()) {
+            layers.push(Layer::Memory(elsewhere.look_up(node, keys)?.into()));
+        }
+        layers.extend(self.layers.iter().cloned());
+        Ok(Cow::Owned(Self { layers: layers.into(), ..self.clone() }))
+    }
+
+    /// Whether it has writes to this range that the node's snapshot lacks.
+    pub fn has_writes_to(&self, range: &KeyRange) -> Result<bool> {
+        Ok(!Merge::new(&self.layers, Some(range), false)?.is_empty())
     }
 
     /// This state as it will be after `runs`, given oldest first.
@@ -75,6 +106,14 @@ impl StateView {
         if let Some(written) = self.last_write(key)? {
             return Ok(written);
         }
+        if let Some(elsewhere) = &self.elsewhere
+            && let owner = elsewhere.placement().owner(key)
+            && owner != elsewhere.placement().node
+        {
+            let mut keys = ByteRows::default();
+            keys.push(&[key]);
+            return Ok(elsewhere.look_up(owner, keys)?.get(key).flatten().map(<[u8]>::to_vec));
+        }
         if self.ceilings.are_below(key) {
             return Ok(None);
         }
@@ -101,10 +140,11 @@ impl StateView {
         let mut options = ReadOptions::default();
         options.set_snapshot(snapshot);
 
+        let state = self.having(keys)?;
         let (mut places, mut wanted) = (keys.order().into_iter().peekable(), Vec::new());
         while let Some(place) = places.next().map(|place| place as usize) {
             self.count_read();
-            match self.last_write(keys.get(place))? {
+            match state.last_write(keys.get(place))? {
                 Some(written) => written.map_or(Ok(()), |value| visit(place, &value))?,
                 None if self.ceilings.are_below(keys.get(place)) => {}
                 None => wanted.push(place),
@@ -160,7 +200,7 @@ impl StateView {
         range: &KeyRange,
         visit: impl FnMut(&[u8], &[u8]) -> Result<Visit>,
     ) -> Result<()> {
-        self.merge::<false>(range, visit)
+        self.walk::<false>(range, visit)
     }
 
     /// As `scan`, from the last key to the first.
@@ -169,10 +209,10 @@ impl StateView {
         range: &KeyRange,
         visit: impl FnMut(&[u8], &[u8]) -> Result<Visit>,
     ) -> Result<()> {
-        self.merge::<true>(range, visit)
+        self.walk::<true>(range, visit)
     }
 
-    fn merge<const BACK: bool>(
+    fn walk<const BACK: bool>(
         &self,
         range: &KeyRange,
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<Visit>,
@@ -181,8 +221,31 @@ impl StateView {
             return Ok(());
         }
         self.count_read();
-        let mut stored = self.seek(range, BACK)?;
+        let Some(elsewhere) = &self.elsewhere else {
+            return self.merge::<BACK>(range, 0..1, &mut visit).map(drop);
+        };
+        let mut pieces = elsewhere.placement().split(range).into_iter();
+        while let Some((piece, nodes)) = if BACK { pieces.next_back() } else { pieces.next() }
+            && self.merge::<BACK>(&piece, nodes, &mut visit)? == Visit::Next
+        {}
+        Ok(())
+    }
+
+    /// Goes through what these `nodes` have of a range, under the layers.
+    fn merge<const BACK: bool>(
+        &self,
+        range: &KeyRange,
+        nodes: Range<usize>,
+        visit: &mut impl FnMut(&[u8], &[u8]) -> Result<Visit>,
+    ) -> Result<Visit> {
         let (mut written, mut passed) = (Merge::new(&self.layers, Some(range), BACK)?, Vec::new());
+        let mut stored = None;
+        for node in nodes {
+            match self.elsewhere.as_deref().filter(|it| it.placement().node != node) {
+                Some(elsewhere) => written.add_node(Pages::new(elsewhere, node, range))?,
+                None => stored = self.seek(range, BACK)?,
+            }
+        }
 
         loop {
             let committed = stored.as_ref().and_then(|stored| stored.item());
@@ -193,11 +256,11 @@ impl StateView {
             let heads =
                 written.head().into_iter().chain(committed.map(|(key, value)| (key, Some(value))));
             let next = heads.min_by(|(a, _), (b, _)| if BACK { b.cmp(a) } else { a.cmp(b) });
-            let Some((key, value)) = next else { return Ok(()) };
+            let Some((key, value)) = next else { return Ok(Visit::Next) };
             if let Some(value) = value {
                 self.count_read();
                 if visit(key, value)? == Visit::Stop {
-                    return Ok(());
+                    return Ok(Visit::Stop);
                 }
             }
             let is_committed = committed.is_some_and(|(head, _)| head == key);

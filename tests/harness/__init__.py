@@ -1,5 +1,6 @@
 """Starts Frazil and the systems around it, each on loopback and on ports of its own."""
 
+from harness.cluster import Cluster
 from harness.database import Database
 from harness.frazil import Frazil, binary
 from harness.kafka import Kafka, Topic
@@ -10,6 +11,7 @@ from harness.support import assert_same_rows, difference, eventually, unique_nam
 
 __all__ = [
     "HOST",
+    "Cluster",
     "Database",
     "Frazil",
     "Kafka",

@@ -26,10 +26,12 @@ def binary(name: str = "frazil") -> Path:
 class Frazil(Database):
     """`flags`, `env` and `launcher`, a command to run it under, apply to every start."""
 
-    def __init__(self, directory: Path, *flags: str, env: Mapping[str, str] | None = None):
-        self.port, self.http_port = free_port(), free_port()
-        super().__init__(f"postgresql://root@{HOST}:{self.port}/dev")
-        self.http_url = f"http://{HOST}:{self.http_port}"
+    def __init__(
+        self, directory: Path, *flags: str, env: Mapping[str, str] | None = None, host: str = HOST
+    ):
+        self.host, self.port, self.http_port = host, free_port(), free_port()
+        super().__init__(f"postgresql://root@{host}:{self.port}/dev")
+        self.http_url = f"http://{host}:{self.http_port}"
         self.data_dir, self.log_path = directory / "data", directory / "frazil.log"
         self.flags, self.env = list(flags), dict(env or {})
         self.process: Process | None = None
@@ -42,14 +44,18 @@ class Frazil(Database):
         assert not self.is_running(), "the server is running already"
         self.disconnect()
         command = [binary(), "serve", "--data-dir", self.data_dir, *self.flags]
-        command += ["--listen", f"{HOST}:{self.port}", "--http", f"{HOST}:{self.http_port}"]
+        command += ["--listen", f"{self.host}:{self.port}"]
+        command += ["--http", f"{self.host}:{self.http_port}"]
         self.process = Process(
             [*self.launcher, *command], self.log_path, {**self.env, **(env or {})}
         )
         return self.process
 
     def start(self, env: Mapping[str, str] | None = None) -> None:
-        self.spawn(env).wait_until(lambda: self.get("/readyz")[0] == 200)
+        self.spawn(env).wait_until(self.is_ready)
+
+    def is_ready(self) -> bool:
+        return self.get("/readyz")[0] == 200
 
     def stop(self) -> int:
         """Sends SIGTERM, and returns the exit status."""
@@ -78,7 +84,7 @@ class Frazil(Database):
 
     def as_user(self, name: str, password: str = "", database: str = "dev") -> Database:
         login = ":".join(quote(part, safe="") for part in (name, password))
-        return Database(f"postgresql://{login}@{HOST}:{self.port}/{database}")
+        return Database(f"postgresql://{login}@{self.host}:{self.port}/{database}")
 
     def metrics(self) -> dict[str, float]:
         """Each sample, by its name and labels."""

@@ -3,17 +3,18 @@
 use std::fmt;
 
 use arrow::error::ArrowError;
+use serde::{Deserialize, Serialize};
 
 use crate::{SqlState, SqlType};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error that a user can be shown. Boxed, so that a `Result` stays small on hot paths.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Error(Box<Report>);
 
 /// The fields of an [`Error`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Report {
     pub state: SqlState,
     pub message: String,

@@ -10,6 +10,7 @@ mod builder;
 mod canonical;
 pub mod cast;
 mod cell;
+mod chunk;
 pub mod datetime;
 mod datum;
 mod encoding;
@@ -37,6 +38,7 @@ pub use binary::write_binary;
 pub use builder::ColumnBuilder;
 pub use canonical::{canonical, canonical_type};
 pub use cast::{Coercion, cast, coercion};
+pub use chunk::{decode_chunk, encode_chunk};
 pub use datetime::{
     MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, check_date,
     check_timestamp, civil_from_days, days_from_civil, days_in_month, now_micros, parse_date,

@@ -3,7 +3,7 @@
 macro_rules! sql_states {
     ($($name:ident = $code:literal,)*) => {
         /// The class and condition of an error, as in appendix A of the Postgres manual.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         pub enum SqlState {
             $($name,)*
         }
@@ -134,6 +134,8 @@ sql_states! {
     LockNotAvailable = "55P03",
     QueryCanceled = "57014",
     AdminShutdown = "57P01",
+    CrashShutdown = "57P02",
+    CannotConnectNow = "57P03",
     IdleSessionTimeout = "57P05",
     SystemError = "58000",
     IoError = "58030",

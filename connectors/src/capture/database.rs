@@ -1,6 +1,7 @@
 //! An upstream database of either kind, and a running capture of it.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use frazil_types::{Column, Error, Notice, Result};
@@ -12,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 use super::{Captured, Cursor, Mirror, SlotHealth, TableName};
 use crate::mysql::Mysql;
 use crate::postgres::Postgres;
-use crate::{OptionReader, Options};
+use crate::{Crew, OptionReader, Options};
 
 pub struct Database(Kind);
 
@@ -27,7 +28,7 @@ impl Database {
         let mut options = OptionReader::new(given);
         let kind = match options.require("connector")?.to_lowercase().as_str() {
             "mysql-cdc" => Kind::Mysql(Mysql::new(&mut options, &own_name)?),
-            _ => Kind::Postgres(Box::new(Postgres::new(&mut options, own_name)?)),
+            _ => Kind::Postgres(Box::new(Postgres::new(&mut options, given, own_name)?)),
         };
         // The server acts on it.
         options.take_bool("auto.schema.change")?;
@@ -35,6 +36,14 @@ impl Database {
         let notices = options.ignore(&Vec::from_iter(ignored.chain(["transactional"])));
         options.finish()?;
         Ok((Self(kind), notices))
+    }
+
+    /// Lets other nodes share in the loads of a Postgres.
+    pub fn with_crew(mut self, crew: Option<Arc<dyn Crew>>) -> Self {
+        if let Kind::Postgres(postgres) = &mut self.0 {
+            postgres.crew = crew;
+        }
+        self
     }
 
     pub fn table_name(&self, given: &str) -> Result<TableName> {

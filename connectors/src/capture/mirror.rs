@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use frazil_types::{Column, Error, Result, SqlState, coercion, nearest_name};
+use serde::{Deserialize, Serialize};
 
 use crate::options::invalid;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mirror {
     pub id: u32,
     pub upstream: TableName,
@@ -17,7 +18,7 @@ pub struct Mirror {
     pub skips_existing_rows: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableName {
     /// In MySQL, the database.
     pub(crate) schema: String,

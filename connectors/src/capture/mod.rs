@@ -47,6 +47,7 @@ pub enum Captured {
     Failed(Error),
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub enum Change {
     /// In their order. Where there is a key, an insert replaces the row that has it, and a delete
     /// has no other values.
@@ -59,7 +60,7 @@ pub enum Change {
 
 /// A large value that an update did not touch, and so did not carry. It is that of the row which
 /// the change before `row` deletes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Unchanged {
     pub row: u32,
     pub column: u16,
@@ -80,7 +81,8 @@ pub(crate) async fn send(out: &mpsc::Sender<Captured>, captured: Captured) -> Re
 
 /// An outage is tried again. Any other error stops the table that it is about.
 pub(crate) fn is_outage(error: &Error) -> bool {
-    matches!(error.state, SqlState::UnableToConnect | SqlState::ConnectionFailure)
+    use SqlState::{ConnectionFailure, CrashShutdown, UnableToConnect};
+    matches!(error.state, UnableToConnect | ConnectionFailure | CrashShutdown)
 }
 
 pub(crate) fn not_ready(message: impl Into<String>, fix: impl Into<String>) -> Error {

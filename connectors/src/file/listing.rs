@@ -119,10 +119,12 @@ impl Listing {
         self.kind != Kind::Parquet && (self.all_gzipped || has_suffix)
     }
 
-    pub fn is_read_whole(&self, name: &str) -> bool {
+    pub fn is_in_bucket(&self) -> bool {
         matches!(self.store, Store::Bucket(_))
-            || self.kind == Kind::Parquet
-            || self.is_gzipped(name)
+    }
+
+    pub fn is_read_whole(&self, name: &str) -> bool {
+        self.is_in_bucket() || self.kind == Kind::Parquet || self.is_gzipped(name)
     }
 
     /// A last line with no newline counts once it is a whole JSON object, or in CSV once settled.

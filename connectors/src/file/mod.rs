@@ -21,7 +21,7 @@ use self::listing::Listing;
 pub(crate) use self::listing::Store;
 use self::reader::{FileReader, Watch};
 use crate::format::{Carrier, Decoding, Encoding};
-use crate::{Offsets, OptionReader, Source, SourceReader, SourceSpec};
+use crate::{Offsets, OptionReader, Share, Sharing, Source, SourceReader, SourceSpec};
 
 /// Beyond the end of any file, whose true end is only known once it has been read.
 const WHOLE: i64 = 1 << 50;
@@ -71,7 +71,16 @@ impl Source for FileSource {
     }
 
     fn follow(&self, from: &Offsets) -> Result<Box<dyn SourceReader>> {
-        let watch = Watch::new(self.refresh_interval);
+        self.follow_share(from, Share::ALL)
+    }
+
+    /// Other nodes may not see this machine's directories.
+    fn sharing(&self) -> Sharing {
+        if self.files.is_in_bucket() { Sharing::OutOfOrder } else { Sharing::Never }
+    }
+
+    fn follow_share(&self, from: &Offsets, share: Share) -> Result<Box<dyn SourceReader>> {
+        let watch = Watch::new(self.refresh_interval, share);
         Ok(Box::new(FileReader::follow(self.files.clone(), self.decoding.collector(), from, watch)))
     }
 

@@ -13,7 +13,7 @@ use super::lines::Lines;
 use super::listing::{Extent, FileEntry, Listing};
 use super::{WHOLE, parquet, text};
 use crate::format::{Collector, Encoding};
-use crate::{Offsets, Read, Rejected, SourceReader};
+use crate::{Offsets, Read, Rejected, Share, SourceReader};
 
 /// An incomplete last line is reported once its file has been left alone for this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(5);
@@ -23,13 +23,14 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(5);
 pub struct Watch {
     longest_pause: Duration,
     due: Instant,
+    share: Share,
 }
 
 impl Watch {
     const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 
-    pub fn new(longest_pause: Duration) -> Self {
-        Self { longest_pause, due: Instant::now() }
+    pub fn new(longest_pause: Duration, share: Share) -> Self {
+        Self { longest_pause, due: Instant::now(), share }
     }
 
     fn listed(&mut self, took: Duration) {
@@ -133,7 +134,9 @@ impl FileReader {
     }
 
     fn discover(&mut self) -> Result<()> {
-        for file in self.files.list()? {
+        let share = self.watch.as_ref().map_or(Share::ALL, |watch| watch.share);
+        let is_own = |file: &FileEntry| share.has(crc32fast::hash(file.name.as_bytes()));
+        for file in self.files.list()?.into_iter().filter(is_own) {
             let (read, is_whole) =
                 (self.queued_end(&file.name), self.files.is_read_whole(&file.name));
             if file.len < read && !is_whole {

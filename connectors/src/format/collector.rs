@@ -244,6 +244,7 @@ impl Collector {
         let deletes = std::mem::take(&mut self.deletes);
         Ok(Some(SourceBatch {
             event_times: None,
+            parked: None,
             rows: Batch::new(columns, self.row_offsets.len()),
             deletes: deletes.contains(&true).then(|| deletes.into()),
             origins: std::mem::take(&mut self.origins),

@@ -11,7 +11,7 @@ mod sink;
 use frazil_types::{Column, Result};
 
 use crate::format::{Carrier, Decoding};
-use crate::{Offsets, OptionReader, Source, SourceReader, SourceSpec};
+use crate::{Offsets, OptionReader, Share, Sharing, Source, SourceReader, SourceSpec};
 use client::{Probe, Span};
 use config::{KafkaConfig, Startup};
 use reader::KafkaReader;
@@ -52,7 +52,15 @@ impl Source for KafkaSource {
     }
 
     fn follow(&self, from: &Offsets) -> Result<Box<dyn SourceReader>> {
-        Ok(Box::new(KafkaReader::open(&self.config, self.decoding.collector(), from, None)?))
+        self.follow_share(from, Share::ALL)
+    }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Freely
+    }
+
+    fn follow_share(&self, from: &Offsets, share: Share) -> Result<Box<dyn SourceReader>> {
+        Ok(Box::new(KafkaReader::open(&self.config, self.decoding.collector(), from, None, share)?))
     }
 
     fn can_replay(&self, from: &Offsets, until: &Offsets) -> Result<bool> {
@@ -65,7 +73,7 @@ impl Source for KafkaSource {
 
     fn replay(&self, from: &Offsets, until: &Offsets) -> Result<Box<dyn SourceReader>> {
         let collector = self.decoding.collector();
-        Ok(Box::new(KafkaReader::open(&self.config, collector, from, Some(until))?))
+        Ok(Box::new(KafkaReader::open(&self.config, collector, from, Some(until), Share::ALL)?))
     }
 }
 

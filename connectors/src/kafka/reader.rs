@@ -20,7 +20,7 @@ use rdkafka::{Message, Offset};
 use super::client::{Client, Probe, Span};
 use super::config::KafkaConfig;
 use crate::format::Collector;
-use crate::{Offsets, Read, Rejected, SourceReader};
+use crate::{Offsets, Read, Rejected, Share, SourceReader};
 
 /// How often a reader looks for new partitions, and makes sure that silence means no messages.
 const CHECK_INTERVAL: Duration = Duration::from_secs(3);
@@ -50,8 +50,9 @@ enum Heard {
 }
 
 impl Partition {
-    fn new(id: i32, next: i64, until: i64) -> Self {
-        let heard = Heard::Nothing;
+    /// One that another node reads is done from the start.
+    fn new(id: i32, next: i64, until: i64, share: Share) -> Self {
+        let (until, heard) = (if share.has(id as u32) { until } else { next }, Heard::Nothing);
         Self { id, next, delivered: next, until, end_at_assignment: 0, end_at_check: 0, heard }
     }
 
@@ -69,6 +70,7 @@ pub struct KafkaReader {
     probe: Probe,
     collector: Collector,
     is_replay: bool,
+    share: Share,
     /// Indexed by number.
     partitions: Vec<Partition>,
     assigned_at: Instant,
@@ -82,6 +84,7 @@ impl KafkaReader {
         collector: Collector,
         from: &Offsets,
         until: Option<&Offsets>,
+        share: Share,
     ) -> Result<Self> {
         let probe = Probe::new(config)?;
         let spans = probe.spans()?;
@@ -89,7 +92,7 @@ impl KafkaReader {
         let count = known.max().map_or(0, |last| last + 1).max(spans.len());
         let partitions = (0..).take(count).map(|id: i32| {
             let offset = |offsets: &Offsets| offsets.get(&id.to_string()).copied().unwrap_or(0);
-            Partition::new(id, offset(from), until.map_or(i64::MAX, offset))
+            Partition::new(id, offset(from), until.map_or(i64::MAX, offset), share)
         });
 
         let mut settings = config.client.clone();
@@ -101,6 +104,7 @@ impl KafkaReader {
             probe,
             collector,
             is_replay: until.is_some(),
+            share,
             partitions: partitions.collect(),
             assigned_at: Instant::now(),
             checked_at: Instant::now(),
@@ -114,7 +118,7 @@ impl KafkaReader {
         self.require_partitions(spans)?;
         if !self.is_replay {
             let new = (0..).take(spans.len()).skip(self.partitions.len());
-            self.partitions.extend(new.map(|id| Partition::new(id, 0, i64::MAX)));
+            self.partitions.extend(new.map(|id| Partition::new(id, 0, i64::MAX, self.share)));
         }
         for (partition, span) in self.partitions.iter_mut().zip(spans) {
             let (first, last) = (partition.next, span.start.min(partition.until) - 1);

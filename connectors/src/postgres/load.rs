@@ -14,11 +14,13 @@ use tokio_postgres::Client;
 
 use super::place::{CatchUp, Place, Snapshot};
 use super::reader::Reader;
+use super::remote_reader::RemoteReader;
 use super::shape::{Description, Shape};
 use super::{Postgres, publication, qualified, slot, upstream_error};
 use crate::capture::{Load, Stage};
 use crate::{Change, Cursor};
 
+/// Or one on each node, if those are more.
 const READERS: usize = 2;
 const BATCHES_AHEAD: usize = 8;
 /// With Postgres's usual block, 2 MiB.
@@ -66,16 +68,24 @@ async fn copy(load: &mut Load, postgres: &Postgres, position: u64) -> Result<Pla
         }
     };
 
-    let mut readers = vec![leader];
+    let mut readers = vec![Copier::Here(leader)];
     let exported = snapshot.get::<_, &str>(1).replace('\'', "''");
     // To wait behind an ALTER TABLE that waits for the leader would be a deadlock.
     let join = format!("{BEGIN}; SET TRANSACTION SNAPSHOT '{exported}'; {lock} NOWAIT");
-    while readers.len() < READERS.min(blocks.len().div_ceil(RANGE_BLOCKS as usize)) {
+    let nodes = postgres.crew.as_ref().map_or(1, |crew| crew.nodes());
+    while readers.len() < READERS.max(nodes).min(blocks.len().div_ceil(RANGE_BLOCKS as usize)) {
+        let (node, table) = (readers.len() % nodes, (&load.mirror, &then.shape));
+        let hired = RemoteReader::hire(postgres, node, &join, table).await;
+        let idle = |error: &Error| tracing::warn!("node {node} takes no part in a load: {error}");
+        if let Ok(Some(reader)) = hired.inspect_err(idle) {
+            readers.push(Copier::There(reader));
+            continue;
+        }
         let reader = postgres.connect().await?;
         if reader.batch_execute(&join).await.is_err() {
             break;
         }
-        readers.push(reader);
+        readers.push(Copier::Here(reader));
     }
     copy_blocks(load, readers, blocks, &then).await?;
     Ok(then)
@@ -90,20 +100,30 @@ fn resumption(load: &Load, shape: &Shape, until: u64) -> Option<(Range<u32>, Pla
         .and_then(|place| Some((then.copying.clone()?, place)))
 }
 
+enum Copier {
+    Here(Client),
+    There(RemoteReader),
+}
+
 /// The readers take turns at the ranges, so these can be committed in their order.
 async fn copy_blocks(
     load: &mut Load,
-    readers: Vec<Client>,
+    readers: Vec<Copier>,
     blocks: Range<u32>,
     then: &Place,
 ) -> Result<()> {
     let starts = blocks.clone().step_by(RANGE_BLOCKS as usize);
     let ranges = starts.map(move |start| start..start.saturating_add(RANGE_BLOCKS).min(blocks.end));
     let (count, mut tasks, mut queues) = (readers.len(), JoinSet::new(), Vec::new());
-    for (turn, client) in readers.into_iter().enumerate() {
+    for (turn, reader) in readers.into_iter().enumerate() {
         let (out, queue) = mpsc::channel(BATCHES_AHEAD);
-        let reader = Reader::new(client, &load.mirror, &then.shape, out);
-        tasks.spawn(reader.run(ranges.clone().skip(turn).step_by(count)));
+        let own = ranges.clone().skip(turn).step_by(count);
+        match reader {
+            Copier::Here(client) => {
+                tasks.spawn(Reader::new(client, &load.mirror, &then.shape, out).run(own))
+            }
+            Copier::There(reader) => tasks.spawn(reader.run(own.collect(), out)),
+        };
         queues.push(queue);
     }
     for (turn, range) in ranges.enumerate() {

@@ -12,6 +12,7 @@ mod pgoutput;
 mod place;
 mod publication;
 mod reader;
+mod remote_reader;
 mod server;
 mod shape;
 mod sink;
@@ -19,17 +20,19 @@ mod slot;
 mod tracked;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use frazil_types::{Column, Error, Result, SqlState};
 use tokio_postgres::Client;
 
 use self::follow::Follower;
 pub(crate) use self::place::Place;
+pub use self::remote_reader::copy_for_first_node;
 use self::server::{Server, cause, quoted};
 use self::shape::Description;
 pub(crate) use self::sink::PostgresSink;
 use crate::capture::{Channels, TableName};
-use crate::{Cursor, Mirror, OptionReader};
+use crate::{Crew, Cursor, Mirror, OptionReader, Options};
 
 const SETTINGS: &str = "-c DateStyle=ISO -c IntervalStyle=postgres -c TimeZone=UTC \
     -c extra_float_digits=3 -c bytea_output=hex -c search_path=pg_catalog -c row_security=off \
@@ -45,17 +48,22 @@ pub(crate) struct Postgres {
     slot: String,
     publication: String,
     may_publish: bool,
+    /// As they were given, for another node to connect with.
+    options: Options,
+    pub crew: Option<Arc<dyn Crew>>,
 }
 
 impl Postgres {
     /// `own_slot` is the slot's name if the options give none.
-    pub fn new(options: &mut OptionReader, own_slot: String) -> Result<Self> {
+    pub fn new(options: &mut OptionReader, given: &Options, own_slot: String) -> Result<Self> {
         Ok(Self {
             server: Server::new(options, ["hostname", "username", "database.name", "ssl.mode"])?,
             schema: options.take("schema.name").unwrap_or_else(|| "public".into()),
             slot: options.take("slot.name").map_or(Ok(own_slot), slot::checked_name)?,
             publication: options.take("publication.name").unwrap_or("rw_publication".into()),
             may_publish: options.take_bool("publication.create.enable")?.unwrap_or(true),
+            options: given.clone(),
+            crew: None,
         })
     }
 

@@ -17,22 +17,19 @@ use super::{qualified, quoted, upstream_error};
 use crate::capture::{Cell, Rows};
 use crate::{Change, Mirror};
 
+/// `None` ends a range.
+pub type Copied = Result<Option<Change>>;
+
 pub struct Reader {
     client: Client,
     select: String,
     is_binary: Vec<bool>,
     rows: Rows,
-    /// `None` ends a range.
-    out: mpsc::Sender<Result<Option<Change>>>,
+    out: mpsc::Sender<Copied>,
 }
 
 impl Reader {
-    pub fn new(
-        client: Client,
-        mirror: &Mirror,
-        shape: &Shape,
-        out: mpsc::Sender<Result<Option<Change>>>,
-    ) -> Self {
+    pub fn new(client: Client, mirror: &Mirror, shape: &Shape, out: mpsc::Sender<Copied>) -> Self {
         let values = Vec::from_iter(shape.fields.iter().map(expression)).join(", ");
         let only = if shape.is_partitioned { "" } else { "ONLY" };
         let select = format!("SELECT {values} FROM {only} {}", qualified(&mirror.upstream));

@@ -44,7 +44,10 @@ impl Materialize {
     }
 
     pub fn key(&self) -> Option<KeyColumns> {
-        self.meet_on.as_ref().map(|columns| KeyColumns::new(columns, &self.relation.types))
+        self.meet_on.as_ref().map(|columns| match self.relation.layout {
+            Layout::Multiset => KeyColumns::of_multiset(&self.relation.types),
+            _ => KeyColumns::new(columns, &self.relation.types),
+        })
     }
 
     /// Has it keep the changes of the epoch that is about to be finished.

@@ -40,13 +40,14 @@ impl Job {
         outbox: &dyn Outbox,
         table: &Table,
         groups: Vec<Group>,
-        settings: FileSettings,
+        settings: &FileSettings,
     ) -> Result<Self> {
         let base = table.current().ok_or_else(|| misuse("a compaction of no snapshot"))?;
         let files = ledger::begin_unoffered(outbox, table).await?;
         let inputs = groups.iter().flatten().map(|(file, _)| file.path().to_owned()).collect();
         let rows = groups.iter().flatten().map(|(file, _)| file.rows()).sum();
-        let work = Background::start(rewrite_all(table.clone(), files.clone(), groups, settings))?;
+        let work =
+            Background::start(rewrite_all(table.clone(), files.clone(), groups, settings.clone()))?;
         Ok(Self { files, inputs, rows, base, emptied: HashSet::new(), work })
     }
 
@@ -66,7 +67,7 @@ async fn rewrite_all(
     for group in groups {
         let deleted = read_deleted(&table, &group).await?;
         let inputs = group.into_iter().map(|(file, _)| file).zip(deleted).collect();
-        rewrites.push(rewrite(&table, &files, settings, inputs).await?);
+        rewrites.push(rewrite(&table, &files, &settings, inputs).await?);
     }
     crash_point("after-iceberg-rewrite");
     Ok(rewrites)

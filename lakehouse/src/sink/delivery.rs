@@ -223,7 +223,7 @@ impl IcebergSink {
 
         let writer = draft.as_ref().map(|draft| {
             let fields = binding.fields_to_write();
-            DataWriter::new(table, draft.files.clone(), fields, self.options.files, None)
+            DataWriter::new(table, draft.files.clone(), fields, self.options.files.clone(), None)
         });
         let mut writer = writer.transpose()?;
         let limit = unrecorded.map_or(outbox.through(), |marker| marker.span.epoch);
@@ -236,7 +236,7 @@ impl IcebergSink {
             let written = writer.close().await?;
             draft.add(written.iter().cloned());
             if let Some(Upserter { index, deletes, .. }) = &mut upserter {
-                let copying = self.options.copies_on_write.then_some(self.options.files);
+                let copying = self.options.copies_on_write.then_some(&self.options.files);
                 let removal = Removal { table, contents: &contents, written: &written, copying };
                 *emptied = removal.run(std::mem::take(deletes), index, draft).await?;
             }

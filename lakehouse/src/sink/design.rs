@@ -21,7 +21,7 @@ pub fn new_table(name: &str, schema: Schema, options: &SinkOptions) -> Result<Cr
     let mut properties = HashMap::from([
         ("format-version", version.as_str()),
         (CREATED_PROPERTY, "true"),
-        ("write.parquet.compression-codec", options.codec),
+        ("write.parquet.compression-codec", options.files.codec),
         // Each metadata file lists every snapshot, so keeping all of them takes quadratic space.
         ("write.metadata.delete-after-commit.enabled", "true"),
         ("write.metadata.previous-versions-max", "20"),

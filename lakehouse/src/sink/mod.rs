@@ -90,7 +90,7 @@ impl IcebergSink {
         let mut notices = reader.ignore(&["commit_checkpoint_size_threshold_mb", "sink_decouple"]);
         let connection = Connection::read(&mut reader, &builtin)?;
         let name = connection.read_table_name(&mut reader, &spec.schema)?;
-        let options = SinkOptions::read(&mut reader, spec.memory_limit)?;
+        let options = SinkOptions::read(&mut reader, &spec)?;
         let upkeep = UpkeepOptions::read(&mut reader, options.files.target_bytes)?;
         reader.finish()?;
 
@@ -149,7 +149,13 @@ impl IcebergSink {
             design::check_existing(&self.target.name, &table, &self.options)?;
         }
         let files = FileSet::new(&table, Uuid::nil());
-        DataWriter::new(&table, files, binding.fields_to_write(), self.options.files, None)?;
+        DataWriter::new(
+            &table,
+            files,
+            binding.fields_to_write(),
+            self.options.files.clone(),
+            None,
+        )?;
         Ok(table)
     }
 

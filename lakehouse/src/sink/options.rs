@@ -3,12 +3,11 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use frazil_connectors::{OptionReader, RESYNC_OPTION};
+use frazil_connectors::{OptionReader, RESYNC_OPTION, SinkSpec};
 use frazil_types::{Error, Result, SqlState, nearest_name};
 use iceberg::spec::FormatVersion;
-use parquet::basic::Compression;
 
-use crate::table::FileSettings;
+use crate::table::{FileSettings, codecs};
 
 const DEFAULT_INTERVAL_SECONDS: u32 = 10;
 const DEFAULT_RETRIES: u32 = 8;
@@ -42,24 +41,22 @@ pub struct SinkOptions {
     pub partition_by: Option<String>,
     pub order_key: Option<String>,
     pub files: FileSettings,
-    /// As Iceberg's table property names it.
-    pub codec: &'static str,
 }
 
 impl SinkOptions {
-    pub fn read(reader: &mut OptionReader, memory_limit: usize) -> Result<Self> {
+    pub fn read(reader: &mut OptionReader, spec: &SinkSpec) -> Result<Self> {
         // Exactly once is also at least once.
         reader.take_bool("is_exactly_once")?;
         let types = [("append-only", SinkType::AppendOnly), ("upsert", SinkType::Upsert)];
         let versions = [("2", FormatVersion::V2), ("3", FormatVersion::V3)];
         let modes = [("merge-on-read", false), ("copy-on-write", true)];
-        let codecs = codecs().map(|(name, compression)| (name, (name, compression)));
+        let codecs = codecs().map(|(name, _)| (name, name));
         let codec = reader.take_choice("compaction.write_parquet_compression", &codecs)?;
-        let (codec, compression) = codec.unwrap_or(codecs[0].1);
+        let codec = codec.unwrap_or(codecs[0].1);
         let seconds = take_positive(reader, "commit_checkpoint_interval")?;
         let megabytes = take_positive(reader, "compaction.target_file_size_mb")?;
         let target_bytes = u64::from(megabytes.unwrap_or(DEFAULT_FILE_MEGABYTES)) << 20;
-        let slice_bytes = (memory_limit / SLICES_IN_MEMORY_LIMIT).min(LARGEST_SLICE_BYTES);
+        let slice_bytes = (spec.memory_limit / SLICES_IN_MEMORY_LIMIT).min(LARGEST_SLICE_BYTES);
         Ok(Self {
             create_table: reader.take_bool("create_table_if_not_exists")?.unwrap_or(true),
             sink_type: reader.take_choice("type", &types)?,
@@ -75,26 +72,13 @@ impl SinkOptions {
             copies_on_write: reader.take_choice("write_mode", &modes)?.unwrap_or(false),
             partition_by: reader.take("partition_by"),
             order_key: reader.take("order_key"),
-            files: FileSettings { target_bytes, compression, slice_bytes },
-            codec,
+            files: FileSettings { target_bytes, codec, slice_bytes, crew: spec.crew.clone() },
         })
     }
 
     pub fn skips_existing_rows(&self) -> bool {
         self.snapshot == Some(false) && !self.resyncs
     }
-}
-
-/// The first is the default.
-fn codecs() -> [(&'static str, Compression); 6] {
-    [
-        ("zstd", Compression::ZSTD(Default::default())),
-        ("snappy", Compression::SNAPPY),
-        ("gzip", Compression::GZIP(Default::default())),
-        ("lz4", Compression::LZ4_RAW),
-        ("brotli", Compression::BROTLI(Default::default())),
-        ("uncompressed", Compression::UNCOMPRESSED),
-    ]
 }
 
 pub fn take_positive(reader: &mut OptionReader, name: &str) -> Result<Option<u32>> {

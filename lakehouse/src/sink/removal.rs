@@ -16,7 +16,7 @@ pub struct Removal<'a> {
     /// The draft's own data files.
     pub written: &'a [FileRef],
     /// Set for copy-on-write.
-    pub copying: Option<FileSettings>,
+    pub copying: Option<&'a FileSettings>,
 }
 
 impl Removal<'_> {
@@ -57,7 +57,7 @@ impl Removal<'_> {
     async fn copy(
         &self,
         thinned: Vec<(FileRef, Positions)>,
-        settings: FileSettings,
+        settings: &FileSettings,
         index: &mut Index<'_>,
         draft: &mut Draft,
     ) -> Result<()> {

@@ -212,7 +212,7 @@ impl IcebergSink {
             let is_last = is_pass_over && upkeep.pass.is_some() && upkeep.jobs.is_empty();
             if is_last && !contents.dangling_deletes(|_| true).is_empty() {
                 // Another engine's compaction has left these, and a job with no files drops them.
-                upkeep.jobs.push(Job::start(outbox, table, Vec::new(), self.options.files).await?);
+                upkeep.jobs.push(Job::start(outbox, table, Vec::new(), &self.options.files).await?);
                 break;
             }
             upkeep.pass.take_if(|(_, horizon)| {
@@ -220,7 +220,7 @@ impl IcebergSink {
                 is_pass_over && !is_quick && rewritten.all(|file| file.file_sequence > *horizon)
             });
             let Some((_, groups)) = plan else { break };
-            upkeep.jobs.push(Job::start(outbox, table, groups, self.options.files).await?);
+            upkeep.jobs.push(Job::start(outbox, table, groups, &self.options.files).await?);
         }
         Ok(())
     }

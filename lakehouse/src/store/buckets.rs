@@ -50,6 +50,10 @@ impl Buckets {
         Self { renew, lease: Mutex::new(Lease::new(settings)) }
     }
 
+    pub async fn settings(&self) -> Properties {
+        self.lease.lock().await.settings.clone()
+    }
+
     /// The client for a location, and the path that it knows the location by.
     pub async fn find<'a>(&self, location: &'a str) -> Result<(Operator, &'a str)> {
         let (bucket, path) = split(location)?;

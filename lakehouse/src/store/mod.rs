@@ -48,6 +48,16 @@ impl Store {
         Self { io: FileIOBuilder::new(Arc::new(Files(buckets.clone()))).build(), buckets }
     }
 
+    /// With which another node can write a file. `None` for one on this machine's disk.
+    pub(crate) async fn settings_for_other_node(&self, file: &str) -> Result<Option<Properties>> {
+        if local_path(file).is_some() {
+            return Ok(None);
+        }
+        // That renews the keys if they are due.
+        self.buckets.find(file).await?;
+        Ok(Some(self.buckets.settings().await))
+    }
+
     pub fn io(&self) -> &FileIO {
         &self.io
     }

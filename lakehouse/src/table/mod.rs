@@ -14,6 +14,7 @@ mod manifests;
 mod nested;
 mod parquet_file;
 mod reader;
+mod remote_file;
 mod rewrite;
 mod snapshot;
 mod writer;
@@ -35,7 +36,9 @@ pub use file_set::{FileSet, remove_files};
 pub use garbage::{Expired, find_garbage, written_for};
 pub use layout::check_partition_field;
 pub use manifests::{FileRef, LiveFile, ManifestCache, Partition};
+pub use parquet_file::codecs;
 pub use reader::{ParquetReader, read_columns};
+pub use remote_file::write_for_first_node;
 pub use rewrite::{Input, Rewritten, liveness, rewrite};
 pub use writer::{DataWriter, FILE_ROWS, FileSettings, Place};
 

@@ -21,7 +21,7 @@ use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
 use super::file_set::{FileKind, FileSet};
 use super::{misuse, nested};
-use crate::store::OrCannot;
+use crate::store::{OrCannot, Store};
 
 /// A row group is in memory until it ends, and is the unit that readers scan in parallel.
 const ROW_GROUP_BYTES: usize = 32 << 20;
@@ -66,9 +66,12 @@ impl ParquetFormat {
     }
 
     pub async fn begin(&self, files: &FileSet, kind: FileKind) -> Result<ParquetFile> {
-        let path = files.next_path(kind);
-        let output = files.store.io().new_output(&path).or_cannot("write", &path)?;
-        let writer = self.builder.build(output).await.or_cannot("write", &path)?;
+        self.begin_at(&files.store, &files.next_path(kind)).await
+    }
+
+    pub async fn begin_at(&self, store: &Store, path: &str) -> Result<ParquetFile> {
+        let output = store.io().new_output(path).or_cannot("write", path)?;
+        let writer = self.builder.build(output).await.or_cannot("write", path)?;
         Ok(ParquetFile { schema: self.schema.clone(), writer })
     }
 }
@@ -103,6 +106,23 @@ impl ParquetFile {
         let entry = self.writer.close().await.or_cannot("write", &path)?.pop();
         entry.ok_or_else(|| misuse("an empty file"))
     }
+}
+
+/// The first is the default.
+pub fn codecs() -> [(&'static str, Compression); 6] {
+    [
+        ("zstd", Compression::ZSTD(Default::default())),
+        ("snappy", Compression::SNAPPY),
+        ("gzip", Compression::GZIP(Default::default())),
+        ("lz4", Compression::LZ4_RAW),
+        ("brotli", Compression::BROTLI(Default::default())),
+        ("uncompressed", Compression::UNCOMPRESSED),
+    ]
+}
+
+pub fn codec_named(name: &str) -> Result<Compression> {
+    let codec = codecs().into_iter().find(|(own, _)| *own == name);
+    codec.map(|(_, compression)| compression).ok_or_else(|| misuse("an unknown codec"))
 }
 
 /// A column as a file holds it: with nested values unpacked, and perhaps of a wider type.

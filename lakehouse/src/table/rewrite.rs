@@ -77,7 +77,7 @@ struct Gathered {
 pub async fn rewrite(
     table: &Table,
     files: &Arc<FileSet>,
-    settings: FileSettings,
+    settings: &FileSettings,
     inputs: Vec<(FileRef, Positions)>,
 ) -> Result<Rewritten> {
     let mut fields = table.metadata.current_schema().as_struct().fields().to_vec();
@@ -89,7 +89,7 @@ pub async fn rewrite(
         .map(|field| Ok((field.clone(), type_to_arrow_type(&field.field_type).map_err(misuse)?)));
     let typed: Vec<_> = typed.collect::<Result<_>>()?;
     let partition = inputs.first().map(|(file, _)| file.partition());
-    let mut writer = DataWriter::new(table, files.clone(), fields, settings, partition)?;
+    let mut writer = DataWriter::new(table, files.clone(), fields, settings.clone(), partition)?;
 
     let inputs = inputs.into_iter().map(|(file, deleted)| Input { file, deleted, moves: vec![] });
     let mut inputs: Vec<_> = inputs.collect();

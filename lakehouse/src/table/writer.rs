@@ -6,14 +6,15 @@
 use std::sync::Arc;
 
 use arrow::array::UInt32Array;
+use frazil_connectors::Crew;
 use frazil_types::{BATCH_ROWS, Batch, Result};
-use iceberg::spec::NestedFieldRef;
-use parquet::basic::Compression;
+use iceberg::spec::{DataFileBuilder, NestedFieldRef};
 
 use super::evolved::repeated;
 use super::file_set::{FileKind, FileSet};
 use super::layout::{Group, Layout, SortValues};
-use super::parquet_file::{ParquetFile, ParquetFormat, shorten_bounds};
+use super::parquet_file::{ParquetFile, ParquetFormat, codec_named, shorten_bounds};
+use super::remote_file::RemoteFile;
 use super::{FileRef, LiveFile, Partition, Table, misuse};
 
 /// Folding in deletes rewrites a whole file, so even one of narrow rows ends here.
@@ -21,12 +22,15 @@ pub const FILE_ROWS: u64 = 4 << 20;
 /// The most that one batch of copies may take.
 const COPY_BYTES: usize = 8 << 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct FileSettings {
     pub target_bytes: u64,
-    pub compression: Compression,
+    /// As Iceberg's table property names it.
+    pub codec: &'static str,
     /// How many bytes of rows to gather, where they are merged or rearranged before they are written.
     pub slice_bytes: usize,
+    /// The nodes that take turns at the files.
+    pub crew: Option<Arc<dyn Crew>>,
 }
 
 /// Where a row lies. The file is an index into the writer's [`DataWriter::paths`].
@@ -50,10 +54,46 @@ pub struct DataWriter {
 }
 
 struct OpenFile {
-    file: ParquetFile,
+    file: File,
     partition: Partition,
     is_sorted: bool,
     last: Option<SortValues>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "a writer has one")]
+enum File {
+    Here(ParquetFile),
+    There(RemoteFile),
+}
+
+impl File {
+    fn rows(&self) -> u64 {
+        match self {
+            Self::Here(file) => file.rows(),
+            Self::There(file) => file.rows,
+        }
+    }
+
+    fn bytes(&self) -> u64 {
+        match self {
+            Self::Here(file) => file.bytes(),
+            Self::There(file) => file.bytes,
+        }
+    }
+
+    async fn write(&mut self, rows: &Batch) -> Result<()> {
+        match self {
+            Self::Here(file) => file.write(rows).await,
+            Self::There(file) => file.write(rows).await,
+        }
+    }
+
+    async fn close(self) -> Result<DataFileBuilder> {
+        match self {
+            Self::Here(file) => file.close().await,
+            Self::There(file) => file.close().await,
+        }
+    }
 }
 
 impl DataWriter {
@@ -66,7 +106,7 @@ impl DataWriter {
         settings: FileSettings,
         partition: Option<Partition>,
     ) -> Result<Self> {
-        let format = ParquetFormat::for_data(fields.clone(), settings.compression)?;
+        let format = ParquetFormat::for_data(fields.clone(), codec_named(settings.codec)?)?;
         Ok(Self {
             files,
             fields,
@@ -161,8 +201,19 @@ impl DataWriter {
         if let Some(open) = self.open.take() {
             return Ok(open);
         }
-        let file = self.format.begin(&self.files, FileKind::Data).await?;
-        self.paths.push(file.path());
+        let (store, path) = (&self.files.store, self.files.next_path(FileKind::Data));
+        let remote = match &self.settings.crew {
+            Some(crew) => {
+                RemoteFile::begin(&**crew, (store, &path), &self.fields, self.settings.codec)
+                    .await?
+            }
+            None => None,
+        };
+        let file = match remote {
+            Some(file) => File::There(file),
+            None => File::Here(self.format.begin_at(store, &path).await?),
+        };
+        self.paths.push(path);
         Ok(OpenFile { file, partition: partition.clone(), is_sorted: true, last: None })
     }
 

@@ -1,4 +1,4 @@
-//! The tables of the `frazil` schema, which show how sources, views and sinks are doing.
+//! The tables of the `frazil` schema, which show how nodes, sources, views and sinks are doing.
 
 use frazil_types::{Column, SqlType};
 
@@ -12,10 +12,11 @@ pub enum SystemTable {
     Watermarks,
     ViewState,
     Pipeline,
+    Nodes,
 }
 
 impl SystemTable {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::RejectedRows,
         Self::ViewErrors,
         Self::Sources,
@@ -24,6 +25,7 @@ impl SystemTable {
         Self::Watermarks,
         Self::ViewState,
         Self::Pipeline,
+        Self::Nodes,
     ];
 
     pub fn name(self) -> &'static str {
@@ -36,6 +38,7 @@ impl SystemTable {
             Self::Watermarks => "watermarks",
             Self::ViewState => "view_state",
             Self::Pipeline => "pipeline",
+            Self::Nodes => "nodes",
         }
     }
 
@@ -100,6 +103,20 @@ impl SystemTable {
                 ("database", Text),
                 ("schema", Text),
                 ("object", Text),
+            ],
+            Self::Nodes => &[
+                ("node", Int8),
+                ("address", Text),
+                ("role", Text),
+                ("vnodes", Text),
+                ("workers", Int8),
+                ("stored_bytes", Int8),
+                ("disk_free_bytes", Int8),
+                ("memory_bytes", Int8),
+                ("cpu_seconds", SqlType::Float8),
+                ("sent_bytes", Int8),
+                ("received_bytes", Int8),
+                ("last_checkpoint_at", TimestampTz),
             ],
             Self::Watermarks => &[
                 ("name", Text),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use frazil_functions::{AggregateFunction, Expr, SetFunction};
 use frazil_types::SqlType;
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::Object;
 pub use crate::relation::MatchKind;
@@ -149,7 +150,7 @@ pub struct QueryJoin {
     pub condition: Option<Expr>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueryAggregate {
     pub function: AggregateFunction,
     pub args: Vec<usize>,
@@ -159,7 +160,7 @@ pub struct QueryAggregate {
     pub order: Vec<QuerySortKey>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QuerySortKey {
     pub column: usize,
     pub descending: bool,

@@ -4,9 +4,11 @@
 //! backups/20260102T030405.678Z.json    a manifest, which is written last
 //! files/<SHA-256 of the contents>      shared by every backup that has such a file
 //! ```
+//!
+//! In a cluster's backup, the paths of each member's files begin with `nodes/` and its number.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
@@ -17,19 +19,73 @@ use frazil_lakehouse::{FileStore, OrCannot, check_location, sync_directories};
 use frazil_storage::{FORMAT_VERSION, is_readable_format};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::checkpoint::files_in;
 use super::progress::Progress;
 
 const PIECE_BYTES: u64 = 8 << 20;
 const FILES_AT_ONCE: usize = 8;
+const NODES: &str = "nodes";
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     format: u32,
     /// Where the data directory had its warehouse, whose tables name their files by absolute path.
     pub warehouse: PathBuf,
+    #[serde(default)]
+    pub cluster: Option<Membership>,
     files: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Membership {
+    pub cluster: Uuid,
+    pub nodes: usize,
+}
+
+/// One node's files, which are in the archive and not yet in a manifest.
+#[derive(Serialize, Deserialize)]
+pub struct Stored {
+    files: Vec<Entry>,
+    /// The size of those that were new.
+    pub copied: u64,
+}
+
+impl Manifest {
+    pub fn new(
+        warehouse: PathBuf,
+        cluster: Option<Membership>,
+        first: Stored,
+        members: Vec<Stored>,
+    ) -> Self {
+        let files = [first].into_iter().chain(members).flat_map(|part| part.files).collect();
+        Self { format: FORMAT_VERSION, warehouse, cluster, files }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
+    /// With the paths that they have in that node's data directory.
+    fn files_of(&self, node: usize) -> impl Iterator<Item = (&Path, &Entry)> {
+        let own = self.files.iter().filter(move |it| it.path.starts_with(NODES) == (node > 0));
+        own.filter_map(move |it| Some((it.path.strip_prefix(folder_of(node)).ok()?, it)))
+    }
+}
+
+fn folder_of(node: usize) -> PathBuf {
+    if node == 0 { PathBuf::new() } else { Path::new(NODES).join(node.to_string()) }
+}
+
+/// A folder's path is made absolute.
+pub fn root_of(location: &str) -> anyhow::Result<String> {
+    let root = match location.contains("://") {
+        true => location.to_owned(),
+        false => std::path::absolute(location)?.to_string_lossy().into_owned(),
+    };
+    check_location(&root)?;
+    Ok(root.trim_end_matches('/').to_owned())
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,21 +99,26 @@ struct Entry {
 }
 
 pub struct Archive {
-    root: String,
+    pub root: String,
     store: FileStore,
+    shows_progress: bool,
 }
 
 impl Archive {
     pub fn at(location: &str) -> anyhow::Result<Self> {
-        let root = match location.contains("://") {
-            true => location.to_owned(),
-            false => std::path::absolute(location)?.to_string_lossy().into_owned(),
-        };
-        check_location(&root)?;
         Ok(Self {
-            root: root.trim_end_matches('/').to_owned(),
+            root: root_of(location)?,
             store: FileStore::new(HashMap::new()),
+            shows_progress: false,
         })
+    }
+
+    pub fn with_progress(self) -> Self {
+        Self { shows_progress: true, ..self }
+    }
+
+    fn progress(&self, total: u64) -> Option<Progress> {
+        self.shows_progress.then(|| Progress::new(total))
     }
 
     fn manifest_at(&self, name: &str) -> String {
@@ -107,67 +168,100 @@ impl Archive {
         Ok((name.clone(), self.read(name).await?))
     }
 
-    /// Gives the backup's name, the bytes that were copied, and all that it has.
-    pub async fn add(
-        &self,
-        checkpoint: &Path,
-        warehouse: PathBuf,
-    ) -> anyhow::Result<(String, u64, u64)> {
-        let name = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string();
-        let (mut last, mut kept) = (Vec::new(), HashSet::new());
+    /// Its name, and the cluster that it is of.
+    pub async fn newest(&self) -> anyhow::Result<Option<(String, Option<Membership>)>> {
+        let Some(name) = self.names().await?.pop() else { return Ok(None) };
+        self.read(&name).await.map(|manifest| Some((name, manifest.cluster)))
+    }
+
+    /// Copies those files of a node's checkpoint that no backup has.
+    pub async fn store_files(&self, checkpoint: &Path, node: usize) -> anyhow::Result<Stored> {
+        let (mut last, mut kept) = (None, HashSet::new());
         for name in self.names().await? {
-            last = self.read(&name).await?.files;
-            kept.extend(last.iter().map(|it| it.hash.clone()));
+            let manifest = last.insert(self.read(&name).await?);
+            kept.extend(manifest.files.iter().map(|it| it.hash.clone()));
         }
         // A file that no manifest names may be what is left of an interrupted copy.
-        let there =
-            HashSet::<_>::from_iter(self.store.list(&format!("{}/files", self.root)).await?);
+        let there = self.hashes().await?;
         kept.retain(|hash| there.contains(hash));
-        let files = describe(checkpoint, &last)?;
+        let mut files = describe(checkpoint, last.iter().flat_map(|it| it.files_of(node)))?;
         let new = Vec::from_iter(files.iter().filter(|file| kept.insert(file.hash.clone())));
-        let (copied, all) =
-            (new.iter().map(|it| it.size).sum(), files.iter().map(|it| it.size).sum());
+        let copied = new.iter().map(|it| it.size).sum();
 
-        let progress = Progress::new(copied);
-        let uploads = stream::iter(&new).map(|file| self.upload(checkpoint, file, &progress));
+        let progress = self.progress(copied);
+        let uploads =
+            stream::iter(&new).map(|file| self.upload(checkpoint, file, progress.as_ref()));
         uploads.buffer_unordered(FILES_AT_ONCE).try_collect::<()>().await?;
         sync_directories(&[self.file_at("any")]).await?;
-        let manifest = serde_json::to_vec(&Manifest { format: FORMAT_VERSION, warehouse, files })?;
-        self.store.replace(&self.manifest_at(&name), manifest.into()).await?;
-        Ok((name, copied, all))
+        files.iter_mut().for_each(|file| file.path = folder_of(node).join(&file.path));
+        Ok(Stored { files, copied })
+    }
+
+    /// Makes a backup of files that are stored.
+    pub async fn publish(&self, name: &str, manifest: &Manifest) -> anyhow::Result<()> {
+        if manifest.cluster.is_some() {
+            let there = self.hashes().await?;
+            ensure!(
+                manifest.files.iter().all(|file| there.contains(&file.hash)),
+                "{} is not the same place on every node: give a bucket, or a folder that they share",
+                self.root
+            );
+        }
+        Ok(self
+            .store
+            .replace(&self.manifest_at(name), serde_json::to_vec(manifest)?.into())
+            .await?)
+    }
+
+    async fn hashes(&self) -> anyhow::Result<HashSet<String>> {
+        Ok(self.store.list(&format!("{}/files", self.root)).await?.into_iter().collect())
     }
 
     async fn upload(
         &self,
         checkpoint: &Path,
         entry: &Entry,
-        progress: &Progress,
+        progress: Option<&Progress>,
     ) -> anyhow::Result<()> {
         let location = self.file_at(&entry.hash);
         let output = self.store.io().new_output(&location).or_cannot("write", &location)?;
         let mut output = output.writer().await.or_cannot("write", &location)?;
         for piece in pieces(&checkpoint.join(&entry.path), entry.size)? {
             let piece = piece?;
-            progress.add(piece.len() as u64);
+            progress.inspect(|progress| progress.add(piece.len() as u64));
             output.write(piece.into()).await.or_cannot("write", &location)?;
         }
         Ok(output.close().await.map(drop).or_cannot("write", &location)?)
     }
 
-    pub async fn fetch(&self, manifest: &Manifest, into: &Path) -> anyhow::Result<()> {
-        let progress = Progress::new(manifest.files.iter().map(|file| file.size).sum());
-        let downloads =
-            stream::iter(&manifest.files).map(|file| self.download(file, into, &progress));
-        downloads.buffer_unordered(FILES_AT_ONCE).try_collect().await
+    /// One node's files. Table files that the data directory `near` still has are linked instead.
+    pub async fn fetch(
+        &self,
+        (manifest, node): (&Manifest, usize),
+        into: &Path,
+        near: &Path,
+    ) -> anyhow::Result<()> {
+        fs::create_dir_all(into.join("state"))?;
+        let is_linked = |path: &Path, entry: &Entry| {
+            let is_same = |it: Metadata| (it.len(), modified(&it)) == (entry.size, entry.modified);
+            path.extension().is_some_and(|it| it == "sst")
+                && fs::metadata(near.join(path)).is_ok_and(is_same)
+                && fs::hard_link(near.join(path), into.join(path)).is_ok()
+        };
+        let wanted =
+            Vec::from_iter(manifest.files_of(node).filter(|(path, it)| !is_linked(path, it)));
+        let progress = self.progress(wanted.iter().map(|(_, file)| file.size).sum());
+        let download = |(path, file)| self.download(file, into.join(path), progress.as_ref());
+        stream::iter(wanted).map(download).buffer_unordered(FILES_AT_ONCE).try_collect().await
     }
 
     async fn download(
         &self,
         entry: &Entry,
-        into: &Path,
-        progress: &Progress,
+        path: PathBuf,
+        progress: Option<&Progress>,
     ) -> anyhow::Result<()> {
-        let (location, path) = (self.file_at(&entry.hash), into.join(&entry.path));
+        let location = self.file_at(&entry.hash);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let mut file =
             File::options().write(true).create_new(true).mode(entry.mode & 0o666).open(&path)?;
@@ -184,7 +278,7 @@ impl Archive {
             hash.update(&piece);
             file.write_all(&piece)
                 .with_context(|| format!("could not write {}", path.display()))?;
-            progress.add(piece.len() as u64);
+            progress.inspect(|progress| progress.add(piece.len() as u64));
         }
         ensure!(
             hex::encode(hash.finish()) == entry.hash,
@@ -212,14 +306,20 @@ impl Archive {
     }
 }
 
-fn describe(checkpoint: &Path, last: &[Entry]) -> anyhow::Result<Vec<Entry>> {
+fn modified(file: &Metadata) -> i64 {
+    file.mtime().saturating_mul(1_000_000_000) + file.mtime_nsec()
+}
+
+fn describe<'a>(
+    checkpoint: &Path,
+    last: impl Iterator<Item = (&'a Path, &'a Entry)>,
+) -> anyhow::Result<Vec<Entry>> {
     let known: HashMap<_, _> =
-        last.iter().map(|it| ((&it.path, it.size, it.modified), &it.hash)).collect();
+        last.map(|(path, it)| ((path, it.size, it.modified), &it.hash)).collect();
     let entries = files_in(checkpoint)?.into_iter().map(|path| {
         let about = fs::metadata(checkpoint.join(&path))?;
-        let (size, modified) =
-            (about.len(), about.mtime().saturating_mul(1_000_000_000) + about.mtime_nsec());
-        let hash = match known.get(&(&path, size, modified)) {
+        let (size, modified) = (about.len(), modified(&about));
+        let hash = match known.get(&(&*path, size, modified)) {
             Some(&hash) => hash.clone(),
             None => {
                 let mut hash = digest::Context::new(&digest::SHA256);

@@ -1,29 +1,36 @@
 //! A checkpoint: a data directory of its own, in `scratch/`, made of links to the real one's files.
 //!
 //! A running server makes one when its own user, or root, connects to its socket. It answers with a line
-//! of JSON, and removes the checkpoint when the caller hangs up.
+//! of JSON, and removes the checkpoint when the caller hangs up. A cluster's leader makes one on every
+//! node, and has the members store theirs wherever the caller then says.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use frazil_storage::{FORMAT_VERSION, Store};
+use frazil_types::SqlState;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::task::spawn_blocking;
 
-use crate::engine::KEY_FILE;
+use super::{Membership, Stored};
+use crate::cluster::Roll;
+use crate::engine::{Engine, KEY_FILE};
 
 pub const WAREHOUSE: &str = "warehouse";
-const STORE_MEMORY: usize = 64 << 20;
+pub const STORE_MEMORY: usize = 64 << 20;
 
 pub enum Checkpoint {
     Lent {
         path: PathBuf,
-        _connection: UnixStream,
+        cluster: Option<Membership>,
+        connection: BufReader<UnixStream>,
     },
     /// With the lock, which keeps a server from starting and clearing it away.
     Own {
@@ -39,10 +46,20 @@ impl Checkpoint {
             data_dir.join("FORMAT").try_exists()?,
             "{shown} is not a data directory of Frazil's"
         );
-        let mut connection = match UnixStream::connect(socket_of(data_dir)?).await {
+        let connection = match UnixStream::connect(socket_of(data_dir)?).await {
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
-                let store = Store::open(data_dir, STORE_MEMORY)?;
-                let folder = make(&store, data_dir);
+                let store =
+                    Store::open(data_dir, STORE_MEMORY).map_err(|error| match error.state {
+                        SqlState::ObjectInUse => {
+                            anyhow!("{error}: back up a cluster from node 0, while it serves")
+                        }
+                        _ => error.into(),
+                    })?;
+                ensure!(
+                    Roll::check_whole(&store).is_ok(),
+                    "{shown} has only a part of a cluster: back that up from node 0, while it serves"
+                );
+                let folder = make_checkpoint(&store, data_dir);
                 store.stop_compacting();
                 return Ok(Self::Own { folder: folder?, _store: store });
             }
@@ -51,12 +68,21 @@ impl Checkpoint {
             }
         };
         check_peer(&connection, data_dir)?;
-        let mut line = String::new();
-        BufReader::new(&mut connection).read_line(&mut line).await?;
-        let reply: Result<PathBuf, String> =
-            serde_json::from_str(&line).context("the server has stopped")?;
-        let path = data_dir.join("scratch").join(reply.map_err(|error| anyhow!(error))?);
-        Ok(Self::Lent { path, _connection: connection })
+        let mut connection = BufReader::new(connection);
+        let (name, cluster): (PathBuf, _) = hear(&mut connection).await?;
+        Ok(Self::Lent { path: data_dir.join("scratch").join(name), cluster, connection })
+    }
+
+    /// If it is a cluster's, has the members copy their parts to an archive.
+    pub async fn store_members(
+        &mut self,
+        root: &str,
+    ) -> anyhow::Result<(Option<Membership>, Vec<Stored>)> {
+        let Self::Lent { cluster: cluster @ Some(_), connection, .. } = self else {
+            return Ok((None, Vec::new()));
+        };
+        say(connection, Ok(root)).await?;
+        Ok((*cluster, hear(connection).await?))
     }
 
     pub fn path(&self) -> &Path {
@@ -82,7 +108,7 @@ fn check_peer(connection: &UnixStream, data_dir: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub async fn offer_checkpoints(store: Arc<Store>, data_dir: PathBuf) {
+pub async fn offer_checkpoints(engine: Engine, data_dir: PathBuf) {
     let mut listener = match socket_of(&data_dir).and_then(UnixListener::bind) {
         Ok(listener) => listener,
         Err(error) => {
@@ -91,25 +117,50 @@ pub async fn offer_checkpoints(store: Arc<Store>, data_dir: PathBuf) {
     };
     loop {
         let (caller, _) = axum::serve::Listener::accept(&mut listener).await;
-        tokio::spawn(lend(caller, store.clone(), data_dir.clone()));
+        tokio::spawn(lend(BufReader::new(caller), engine.clone(), data_dir.clone()));
     }
 }
 
-async fn lend(mut caller: UnixStream, store: Arc<Store>, data_dir: PathBuf) -> anyhow::Result<()> {
-    let made = match check_peer(&caller, &data_dir) {
-        Ok(()) => tokio::task::spawn_blocking(move || make(&store, &data_dir)).await?,
-        Err(refusal) => Err(refusal),
+async fn lend(
+    mut caller: BufReader<UnixStream>,
+    engine: Engine,
+    data_dir: PathBuf,
+) -> anyhow::Result<()> {
+    let name = |folder: &TempDir| folder.path().file_name().map(PathBuf::from);
+    let made: Box<dyn Send> = if let Err(refusal) = check_peer(caller.get_ref(), &data_dir) {
+        return say(&mut caller, Err::<(), _>(&refusal)).await;
+    } else if engine.cluster().is_some() {
+        let cut = engine.cut().await.map_err(anyhow::Error::from);
+        say(&mut caller, cut.as_ref().map(|it| (name(&it.folder), Some(it.membership)))).await?;
+        let (cut, root): (_, String) = (cut?, hear(&mut caller).await?);
+        let (stored, cut) = spawn_blocking(move || (cut.store_members(&root), cut)).await?;
+        say(&mut caller, stored.map_err(anyhow::Error::from).as_ref()).await?;
+        Box::new(cut)
+    } else {
+        let folder = spawn_blocking(move || make_checkpoint(engine.store(), &data_dir)).await?;
+        say(&mut caller, folder.as_ref().map(|it| (name(it), None::<Membership>))).await?;
+        Box::new(folder)
     };
-    let reply = made
-        .as_ref()
-        .map(|it| it.path().file_name().map(Path::new))
-        .map_err(|error| format!("{error:#}"));
-    caller.write_all(format!("{}\n", serde_json::to_string(&reply)?).as_bytes()).await?;
     drop(caller.read_u8().await);
-    Ok(tokio::task::spawn_blocking(|| drop(made)).await?)
+    Ok(spawn_blocking(|| drop(made)).await?)
 }
 
-fn make(store: &Store, data_dir: &Path) -> anyhow::Result<TempDir> {
+async fn say(
+    to: &mut BufReader<UnixStream>,
+    what: Result<impl Serialize, &anyhow::Error>,
+) -> anyhow::Result<()> {
+    let line = serde_json::to_string(&what.map_err(|error| format!("{error:#}")))? + "\n";
+    Ok(to.write_all(line.as_bytes()).await?)
+}
+
+async fn hear<T: DeserializeOwned>(from: &mut BufReader<UnixStream>) -> anyhow::Result<T> {
+    let mut line = String::new();
+    from.read_line(&mut line).await?;
+    let heard: Result<T, String> = serde_json::from_str(&line).context("the server has stopped")?;
+    heard.map_err(|error| anyhow!(error))
+}
+
+pub fn make_checkpoint(store: &Store, data_dir: &Path) -> anyhow::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     builder.prefix("backup-").permissions(Permissions::from_mode(0o700));
     let folder = builder.tempdir_in(data_dir.join("scratch"))?;
@@ -149,7 +200,7 @@ pub fn files_in(root: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+pub fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),

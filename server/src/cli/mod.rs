@@ -3,10 +3,11 @@
 mod file;
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -83,6 +84,64 @@ pub struct ServeArgs {
     pub max_connections: u16,
     #[command(flatten)]
     pub security: SecurityArgs,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// This node's place in --peers, from 0.
+    #[arg(long, value_name = "I", env = "FRAZIL_NODE")]
+    pub node: Option<usize>,
+    /// Where each node listens for the others. Every node is given the same list.
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = peer, env = "FRAZIL_PEERS")]
+    pub peers: Vec<String>,
+    /// The key that the nodes share. FRAZIL_CLUSTER_KEY may hold the key itself.
+    #[arg(long, value_name = "FILE", env = "FRAZIL_CLUSTER_KEY_FILE")]
+    cluster_key_file: Option<PathBuf>,
+    /// How long a node may be silent before the others give it up. [default: 5]
+    #[arg(long, value_name = "SECONDS", env = "FRAZIL_PEER_TIMEOUT")]
+    peer_timeout: Option<NonZeroU32>,
+    /// Where the cluster keeps checkpoints, to rebuild a lost disk from: a bucket or a shared folder.
+    #[arg(long, value_name = "URL", env = "FRAZIL_CHECKPOINTS")]
+    pub checkpoints: Option<String>,
+    /// The longest time between two checkpoints. With 0, every commit waits for one. [default: 10]
+    #[arg(long, value_name = "SECONDS", env = "FRAZIL_CHECKPOINT_INTERVAL")]
+    checkpoint_interval: Option<u32>,
+}
+
+impl ClusterArgs {
+    /// Refuses settings that would do nothing.
+    pub fn is_asked_for(&self) -> anyhow::Result<bool> {
+        let has_peers = !self.peers.is_empty();
+        ensure!(has_peers || self.node.is_none(), "--node needs --peers");
+        ensure!(
+            has_peers || self.checkpoints.is_none(),
+            "--checkpoints needs --peers, which may be one"
+        );
+        let has_place = self.checkpoints.is_some() || self.checkpoint_interval.is_none();
+        ensure!(has_place, "--checkpoint-interval needs --checkpoints");
+        Ok(has_peers)
+    }
+
+    pub fn key(&self) -> anyhow::Result<String> {
+        const FEWEST_CHARACTERS: usize = 16;
+        let key = secret(self.cluster_key_file.as_ref(), "FRAZIL_CLUSTER_KEY")?
+            .context("a cluster needs a key: set FRAZIL_CLUSTER_KEY, the same on every node")?;
+        if key.trim().len() < FEWEST_CHARACTERS {
+            tracing::warn!("a cluster key of under {FEWEST_CHARACTERS} characters can be guessed");
+        }
+        Ok(key.trim().to_owned())
+    }
+
+    pub fn peer_timeout(&self) -> Duration {
+        Duration::from_secs(self.peer_timeout.map_or(5, |seconds| seconds.get().into()))
+    }
+
+    pub fn checkpoint_interval(&self) -> Duration {
+        Duration::from_secs(self.checkpoint_interval.unwrap_or(10).into())
+    }
 }
 
 pub const DEFAULT_CONNECTIONS: u16 = 1000;
@@ -134,8 +193,16 @@ fn secret(file: Option<&PathBuf>, variable: &str) -> anyhow::Result<Option<Strin
     let text = std::fs::read_to_string(file)
         .with_context(|| format!("could not read {}", file.display()))?;
     let text = text.trim_end_matches(['\r', '\n']);
-    anyhow::ensure!(!text.is_empty(), "{} is empty", file.display());
+    ensure!(!text.is_empty(), "{} is empty", file.display());
     Ok(Some(text.to_owned()))
+}
+
+/// The host is not looked up, since it may not exist yet.
+fn peer(given: &str) -> Result<String, String> {
+    let parts = given.trim().rsplit_once(':');
+    let is_whole =
+        parts.is_some_and(|(host, port)| !host.is_empty() && port.parse::<NonZeroU16>().is_ok());
+    is_whole.then(|| given.trim().to_owned()).ok_or_else(|| "write it as HOST:PORT".into())
 }
 
 pub fn address(host_and_port: &str) -> Result<SocketAddr, String> {

@@ -13,7 +13,7 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use frazil_connectors::{
-    Format, Include, Options, Sink, SinkSpec, Source, SourceSpec, open_sink, open_source,
+    Crew, Format, Include, Options, Sink, SinkSpec, Source, SourceSpec, open_sink, open_source,
     open_source_by,
 };
 use frazil_lakehouse::{
@@ -29,14 +29,17 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use self::generating::Generating;
 pub(super) use self::generating::complete_batch;
+use super::feed::Demand;
 use super::filling::SinkOptions;
 use super::pointers::Pointers;
 use super::records::OutboxProgress;
 use super::request::Start;
 use super::{Engine, EngineConfig, blocking};
+use crate::cluster::{Leader, Node, spread};
 
 pub struct Connectors {
     store: Arc<Store>,
+    cluster: Option<Arc<Leader>>,
     builtin_catalog: Arc<BuiltinCatalog>,
     /// That of the built-in catalog.
     warehouse: String,
@@ -48,7 +51,11 @@ pub struct Connectors {
 }
 
 impl Connectors {
-    pub fn new(config: &EngineConfig, store: Arc<Store>) -> Result<Self> {
+    pub fn new(
+        config: &EngineConfig,
+        store: Arc<Store>,
+        cluster: Option<Arc<Leader>>,
+    ) -> Result<Self> {
         let warehouse = match &config.warehouse {
             Some(url) => url.clone(),
             None => {
@@ -68,7 +75,18 @@ impl Connectors {
             secret_files: Mutex::default(),
             memory: config.memory,
             store,
+            cluster,
         })
+    }
+
+    /// For the sources that a member reads a share of. It has no use for a catalog.
+    pub fn of_member(config: EngineConfig, node: &Node) -> Result<Self> {
+        let config = EngineConfig { warehouse: None, catalog_postgres: None, ..config };
+        Self::new(&config, node.store.clone(), None)
+    }
+
+    pub(super) fn crew(&self) -> Option<Arc<dyn Crew>> {
+        self.cluster.as_ref().map(|leader| leader.node.clone() as _)
     }
 
     pub fn builtin_catalog(&self) -> Arc<BuiltinCatalog> {
@@ -111,11 +129,25 @@ impl Connectors {
     }
 
     pub fn source(&self, object: &Object) -> Result<(Arc<dyn Source>, Vec<Notice>)> {
-        self.source_without(object, &[])
+        self.source_for(object, &Demand::default())
     }
 
-    /// `unread` are positions among its given columns.
-    pub fn source_without(
+    pub(super) fn source_for(
+        &self,
+        object: &Object,
+        demand: &Demand,
+    ) -> Result<(Arc<dyn Source>, Vec<Notice>)> {
+        let (mut source, notices) = self.decoding(object, &demand.unread)?;
+        if let Some(leader) = &self.cluster
+            && demand.takes.contains(&source.sharing())
+        {
+            source = spread(source, (object, &demand.unread), leader);
+        }
+        Ok((super::time::with_watermark(source, object, &self.store), notices))
+    }
+
+    /// The source with no watermark. `unread` are positions among its given columns.
+    pub fn decoding(
         &self,
         object: &Object,
         unread: &[usize],
@@ -133,7 +165,7 @@ impl Connectors {
             true => source,
             false => Arc::new(Generating::new(source, object)?),
         };
-        Ok((super::time::with_watermark(source, object, &self.store), notices))
+        Ok((source, notices))
     }
 
     pub fn sink_spec(&self, object: &Object, incarnation: &str) -> Result<SinkSpec> {
@@ -158,6 +190,7 @@ impl Connectors {
             memory_limit: self.memory.0,
             format: sink.format.as_ref().map(|format| self.format(object, format)).transpose()?,
             options,
+            crew: self.crew(),
         })
     }
 

@@ -103,7 +103,7 @@ impl NewRows<'_> {
         freed: &ByteRows,
         state: &StateView,
     ) -> Result<()> {
-        let freed: HashSet<_> = freed.iter().collect();
+        let (freed, state) = (HashSet::<_>::from_iter(freed.iter()), state.having(keys)?);
         let mut taken = HashSet::with_capacity(keys.len());
         for (row, stored_key) in keys.iter().enumerate().filter(|(_, key)| !key.is_empty()) {
             if taken.insert(stored_key)

@@ -12,6 +12,7 @@ use frazil_types::{Error, Result, SqlState};
 use tokio::sync::watch;
 
 use super::Engine;
+use crate::cluster::Leader;
 
 const LARGEST_RESERVE: u64 = 256 << 20;
 /// A small disk keeps this part of itself free.
@@ -20,13 +21,14 @@ const PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Disk {
     store: Arc<Store>,
+    cluster: Option<Arc<Leader>>,
     /// Whether a commit is waiting for room.
     is_stalled: watch::Sender<bool>,
 }
 
 impl Disk {
-    pub fn new(store: Arc<Store>) -> Self {
-        Self { store, is_stalled: watch::Sender::new(false) }
+    pub fn new(store: Arc<Store>, cluster: Option<Arc<Leader>>) -> Self {
+        Self { store, cluster, is_stalled: watch::Sender::new(false) }
     }
 
     pub fn space(&self) -> Result<Space> {
@@ -34,12 +36,18 @@ impl Disk {
     }
 
     pub fn check_room(&self) -> Result<()> {
-        let Space { free, total } = self.space()?;
-        let reserve = (total / RESERVE_DIVISOR).min(LARGEST_RESERVE);
-        if free >= reserve && !*self.is_stalled.borrow() {
+        let reserve = |space: &Space| (space.total / RESERVE_DIVISOR).min(LARGEST_RESERVE);
+        let own = Some((0, self.space()?))
+            .filter(|(_, it)| it.free < reserve(it) || *self.is_stalled.borrow());
+        let mut members = self.cluster.iter().flat_map(|leader| leader.spaces());
+        let Some((node, space)) = own.or_else(|| members.find(|(_, it)| it.free < reserve(it)))
+        else {
             return Ok(());
-        }
-        Err(Error::new(SqlState::DiskFull, "the disk of the data directory is full")
+        };
+        let (free, reserve) = (space.free, reserve(&space));
+        let whose =
+            self.cluster.as_ref().map_or("the data directory".into(), |_| format!("node {node}"));
+        Err(Error::new(SqlState::DiskFull, format!("the disk of {whose} is full"))
             .with_detail(format!(
                 "It has {} free, and writes need {}.",
                 ByteSize(free),
@@ -57,16 +65,22 @@ impl Disk {
             .with_detail("The transaction may still be committed, once there is room.")
     }
 
-    /// RocksDB recovers by itself when there is room, and to write a set twice does no harm.
     pub(super) fn commit(&self, writes: &WriteSet) -> Result<()> {
-        loop {
+        until_there_is_room(|| {
             let outcome = self.store.commit(writes);
             let is_full = outcome.as_ref().is_err_and(|error| error.state == SqlState::DiskFull);
             self.is_stalled.send_if_modified(|was| std::mem::replace(was, is_full) != is_full);
-            if !is_full {
-                return outcome;
-            }
-            std::thread::sleep(PAUSE);
+            outcome
+        })
+    }
+}
+
+/// RocksDB recovers by itself when there is room, and to write a set twice does no harm.
+pub fn until_there_is_room<T>(write: impl Fn() -> Result<T>) -> Result<T> {
+    loop {
+        match write() {
+            Err(error) if error.state == SqlState::DiskFull => std::thread::sleep(PAUSE),
+            outcome => return outcome,
         }
     }
 }

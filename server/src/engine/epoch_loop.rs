@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use frazil_dataflow::Workers;
 use frazil_planner::catalog::{Catalog, ObjectKind};
-use frazil_storage::{KeyRange, Run, Scratch, StateView};
+use frazil_storage::{KeyRange, Run, StateView, WriteSet};
 use frazil_types::{Epoch, Result, now_micros};
 use tokio::sync::oneshot;
 
@@ -29,6 +29,7 @@ use super::subscriptions::Subscriptions;
 use super::time::Times;
 use super::views::Views;
 use super::{STACK_BYTES, Shared, catch_panic, stored_catalog};
+use crate::cluster::Pin;
 
 const LONGEST_EPOCH: Duration = Duration::from_secs(1);
 const LONGEST_EPOCH_FOR_A_CLIENT: Duration = Duration::from_millis(20);
@@ -54,16 +55,12 @@ pub struct EpochLoop {
     sources_due: Instant,
     /// The writes of epochs that are sealed, and may not be in the newest snapshot yet.
     in_flight: VecDeque<(Epoch, Vec<Arc<Run>>)>,
+    /// In a cluster, this stands for those: the last epoch that is sealed.
+    newest: Option<Arc<Pin>>,
 }
 
 impl EpochLoop {
-    pub fn recover(
-        shared: Arc<Shared>,
-        inbox: Inbox,
-        committer: Committer,
-        workers: usize,
-        scratch: &Scratch,
-    ) -> Result<Self> {
+    pub fn recover(shared: Arc<Shared>, inbox: Inbox, committer: Committer) -> Result<Self> {
         let snapshot = shared.snapshot();
         let (mut sources, mut views) = (Sources::new(shared.clone()), Views::new(shared.clone()));
         for object in snapshot.catalog.objects() {
@@ -78,9 +75,11 @@ impl EpochLoop {
             }
         }
         sources.follow_demand(&snapshot.catalog)?;
+        let joint = shared.cluster.as_ref().map(|leader| leader.joint(shared.watermarks.clone()));
+        let memory = shared.memory.dataflows();
         Ok(Self {
             times: Times::recover(shared.watermarks.clone(), &snapshot.catalog, &snapshot.state)?,
-            workers: Workers::start(workers, shared.memory.dataflows(), scratch, STACK_BYTES)?,
+            workers: Workers::start(shared.workers, memory, &shared.scratch, STACK_BYTES, joint)?,
             shared,
             inbox,
             committer,
@@ -93,6 +92,7 @@ impl EpochLoop {
             last_commit: snapshot.last_commit,
             sources_due: Instant::now(),
             in_flight: VecDeque::new(),
+            newest: snapshot.pin.clone(),
         })
     }
 
@@ -108,7 +108,7 @@ impl EpochLoop {
             }
         });
         if let Err(error) = ran.and(self.committer.finish()) {
-            self.shared.mailbox.fail(error);
+            self.shared.fail(error);
         }
     }
 
@@ -156,7 +156,7 @@ impl EpochLoop {
             }
         }
 
-        let state = self.newest_state();
+        let state = self.newest_state()?;
         self.times.open_epoch(&self.catalog, &state, self.views.loading())?;
         self.views.open_epoch(
             self.epoch,
@@ -172,9 +172,12 @@ impl EpochLoop {
         self.take_input(!waiters.is_empty(), &mut draft)?;
         self.times.seal(self.views.loading_on(), &mut self.workers);
         let mut outcomes = self.workers.seal()?;
+        for (source, late) in self.shared.cluster.iter().flat_map(|leader| leader.take_late()) {
+            self.times.note_late(source, late, &mut draft)?;
+        }
         self.times.close_epoch(&mut outcomes, &mut draft)?;
 
-        let before = self.newest_state();
+        let before = self.newest_state()?;
         self.subscriptions.close_epoch(
             &self.catalog,
             &outcomes,
@@ -200,19 +203,20 @@ impl EpochLoop {
 
         let writes = draft.finish();
         self.shared.meters.epochs.observe(started.elapsed().as_secs_f64());
-        self.in_flight.push_back((self.epoch, writes.runs.clone()));
         // The next epoch cannot read spilled writes until they are committed.
         let committed = writes.has_spilled().then(|| {
             let (waiter, committed) = oneshot::channel();
             waiters.push(waiter);
             committed
         });
+        let writes = self.stage(writes)?;
         self.committer.commit(Sealed {
             epoch: self.epoch,
             clock: self.clock,
             last_commit: self.last_commit,
             catalog: self.catalog.clone(),
             writes,
+            pin: self.newest.clone(),
             waiters,
         })?;
         committed.map_or(Ok(()), |committed| committed.blocking_recv().map_err(|_| shutting_down()))
@@ -282,11 +286,25 @@ impl EpochLoop {
         Ok(commit.changes)
     }
 
+    /// Makes the open epoch's writes those of the newest state, and gives this node's part.
+    fn stage(&mut self, writes: WriteSet) -> Result<WriteSet> {
+        let Some(leader) = &self.shared.cluster else {
+            self.in_flight.push_back((self.epoch, writes.runs.clone()));
+            return Ok(writes);
+        };
+        let (own, pin) = leader.stage(self.epoch, writes)?;
+        self.newest = Some(pin);
+        Ok(own)
+    }
+
     /// The state after the last sealed epoch.
-    fn newest_state(&mut self) -> StateView {
+    fn newest_state(&mut self) -> Result<StateView> {
+        if let Some(pin) = &self.newest {
+            return pin.state();
+        }
         let snapshot = self.shared.snapshot();
         self.in_flight.retain(|(epoch, _)| *epoch > snapshot.epoch);
-        snapshot.state.with_runs(self.in_flight.iter().flat_map(|(_, runs)| runs))
+        Ok(snapshot.state.with_runs(self.in_flight.iter().flat_map(|(_, runs)| runs)))
     }
 
     /// Feeds the workers from sources for as long as the epoch should last. Its bound on bytes is

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
-use frazil_connectors::{Offsets, Read, SourceBatch};
+use frazil_connectors::{Offsets, Read, Sharing, SourceBatch};
 use frazil_planner::catalog::Object;
 use frazil_types::{BATCH_ROWS, Result, SqlState};
 
@@ -36,6 +36,15 @@ pub enum Event {
     End,
 }
 
+/// What the readers of a source need of it.
+#[derive(Clone, Default, PartialEq)]
+pub struct Demand {
+    /// The columns that it may leave out, as positions among those that are given.
+    pub unread: Vec<usize>,
+    /// The kinds of source that may be spread over the nodes.
+    pub takes: &'static [Sharing],
+}
+
 /// What one round over the feeds has given.
 #[derive(Default)]
 pub struct Intake {
@@ -55,7 +64,7 @@ impl Feed {
         owner: &Arc<Object>,
         from: Offsets,
         until: Option<Offsets>,
-        unread: Vec<usize>,
+        demand: Demand,
     ) -> Result<Self> {
         let ((queue, events), (_wanted, wanted)) = (bounded(QUEUED_BATCHES), bounded(0));
         let reader = Reader {
@@ -64,7 +73,7 @@ impl Feed {
             owner: owner.clone(),
             next: from,
             until,
-            unread,
+            demand,
             queue,
             wanted,
         };
@@ -87,7 +96,9 @@ impl Feed {
         intake.batches += 1;
         if let Event::Batch(batch) = &event {
             let rejected = batch.rejected.iter().filter_map(|message| message.payload.as_ref());
-            intake.bytes += batch.rows.memory_size() + rejected.map(Vec::len).sum::<usize>();
+            let rows =
+                batch.parked.as_ref().map_or_else(|| batch.rows.memory_size(), |it| it.bytes());
+            intake.bytes += rows + rejected.map(Vec::len).sum::<usize>();
             intake.is_behind |= batch.rows.len() >= BATCH_ROWS / 4;
         }
         Some(event)
@@ -100,7 +111,7 @@ struct Reader {
     owner: Arc<Object>,
     next: Offsets,
     until: Option<Offsets>,
-    unread: Vec<usize>,
+    demand: Demand,
     queue: Sender<(Event, Instant)>,
     /// Carries nothing, and closes when the feed is dropped.
     wanted: Receiver<()>,
@@ -131,7 +142,7 @@ impl Reader {
     }
 
     fn read(&mut self) -> Result<()> {
-        let (source, _) = self.shared.connectors.source_without(&self.source, &self.unread)?;
+        let (source, _) = self.shared.connectors.source_for(&self.source, &self.demand)?;
         let mut reader = match &self.until {
             Some(until) => source.replay(&self.next, until)?,
             None => source.follow(&self.next)?,
@@ -139,7 +150,7 @@ impl Reader {
         let (mut throttle, mut rest) = (Throttle::default(), None);
         loop {
             let rate = self.rate();
-            let wait = match self.shared.store.is_behind()? {
+            let wait = match self.shared.is_behind()? {
                 true => Duration::MAX,
                 false => throttle.wait(rate),
             };

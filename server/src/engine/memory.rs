@@ -41,13 +41,13 @@ impl MemoryBudget {
             ))
     }
 
-    pub(super) fn dataflows(self) -> Memory {
+    pub fn dataflows(self) -> Memory {
         // To exceed this fails a view for good, so a small limit must not make that likely.
         const LEAST_PENDING: usize = 256 << 20;
         Memory { caches: self.0 / 4, dose: self.0 / 64, pending: (self.0 / 4).max(LEAST_PENDING) }
     }
 
-    pub(super) fn rocksdb(self) -> usize {
+    pub fn rocksdb(self) -> usize {
         self.0 / 8
     }
 

@@ -83,6 +83,7 @@ impl Shared {
         let options = self.connectors.resolve(capture, options);
         options
             .and_then(|options| Database::new(&options, own_slot))
+            .map(|(database, notices)| (database.with_crew(self.connectors.crew()), notices))
             .map_err(|it| capture.redact(it))
     }
 }

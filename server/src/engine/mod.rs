@@ -11,6 +11,7 @@
 //! the next snapshot. Everything else reads a snapshot, and changes state only by a request to the
 //! loop. Start with `epoch_loop.rs`, then `transaction.rs`.
 
+mod clustered;
 mod committer;
 mod connectors;
 mod constraints;
@@ -32,7 +33,7 @@ mod pointers;
 mod profile;
 mod rebuild;
 mod reclaim;
-mod records;
+pub mod records;
 mod request;
 mod rows;
 mod secret_key;
@@ -68,8 +69,9 @@ use frazil_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use self::connectors::Connectors;
+pub use self::connectors::Connectors;
 use self::disk::Disk;
+pub use self::disk::until_there_is_room;
 use self::epoch_loop::EpochLoop;
 pub use self::jobs::Job;
 pub use self::memory::MemoryBudget;
@@ -86,8 +88,10 @@ use self::snapshot::Snapshot;
 pub use self::spool::{Held, Spool, size_of_rows};
 use self::status::{Tallies, Troubles};
 pub use self::subscriptions::ChangeReader;
+pub use self::time::{LateRow, take_late_rows};
 pub use self::transaction::{NewViews, Savepoint, Transaction};
 use self::writer::Writer;
+use crate::cluster::{Leader, Roll};
 
 /// The stack of every thread that may walk a plan or an expression.
 pub const STACK_BYTES: usize = 16 << 20;
@@ -117,6 +121,8 @@ pub struct Engine {
 struct Shared {
     snapshots: watch::Receiver<Arc<Snapshot>>,
     store: Arc<Store>,
+    cluster: Option<Arc<Leader>>,
+    workers: usize,
     disk: Disk,
     key: SecretKey,
     meters: Meters,
@@ -155,16 +161,24 @@ impl Shared {
 }
 
 impl Engine {
-    pub async fn open(config: EngineConfig) -> Result<Self> {
-        blocking(move || Self::recover(&config)).await
+    pub async fn open(config: EngineConfig, cluster: Option<Arc<Leader>>) -> Result<Self> {
+        blocking(move || Self::recover(&config, cluster)).await
     }
 
     /// Recovery is no more than this: open RocksDB, and build the stored plans.
-    fn recover(config: &EngineConfig) -> Result<Self> {
-        let store = Arc::new(Store::open(&config.data_dir, config.memory.rocksdb())?);
+    fn recover(config: &EngineConfig, cluster: Option<Arc<Leader>>) -> Result<Self> {
+        let node = cluster.as_ref().map(|leader| leader.node.clone());
+        let store = match &node {
+            Some(node) => node.store.clone(),
+            None => {
+                let store = Store::open(&config.data_dir, config.memory.rocksdb())?;
+                Roll::check_whole(&store).map(|()| Arc::new(store))?
+            }
+        };
         let stored_catalog::Opened { catalog, counters, key } =
             stored_catalog::open(&store, &config.data_dir, config.secret_key.as_deref())?;
-        let (catalog, state) = (Arc::new(catalog), store.snapshot());
+        let pin = cluster.as_ref().map(|leader| leader.pin(counters.epoch));
+        let (catalog, state) = (Arc::new(catalog), snapshot::whole(&store, pin.as_ref()));
         let sequences = Arc::new(Sequences::recover(&catalog, &state)?);
         let writer = Writer::new(catalog.clone());
         let snapshot = Snapshot {
@@ -173,6 +187,7 @@ impl Engine {
             last_commit: 0,
             catalog,
             state,
+            pin,
             current: Arc::default(),
         };
 
@@ -181,12 +196,13 @@ impl Engine {
         let shared = Arc::new(Shared {
             snapshots,
             store: store.clone(),
-            disk: Disk::new(store.clone()),
+            disk: Disk::new(store.clone(), cluster.clone()),
+            workers: node.as_ref().map_or(config.workers, |node| node.workers),
             key,
             meters: Meters::default(),
             topic_ends: pipeline::TopicEnds::default(),
             mailbox,
-            connectors: Connectors::new(config, store.clone())?,
+            connectors: Connectors::new(config, store.clone(), cluster.clone())?,
             troubles: Troubles::default(),
             sinks: sink_task::Sinks::default(),
             lake_tables: lake_tables::LakeTables::default(),
@@ -195,17 +211,17 @@ impl Engine {
             sweeps: time::Sweeps::default(),
             held_back: Mutex::default(),
             failed_rebuilds: FailedRebuilds::default(),
-            doomed: Doomed::default(),
+            doomed: node.map(|node| node.doomed.clone()).unwrap_or_default(),
             watermarks: Arc::default(),
             memory: config.memory,
             scratch: store.scratch().clone(),
             runtime: tokio::runtime::Handle::current(),
             sequences,
             next_row_id: counters.next_row_id.into(),
+            cluster,
         });
         let committer = committer::Committer::start(shared.clone(), publisher)?;
-        let epoch_loop =
-            EpochLoop::recover(shared.clone(), inbox, committer, config.workers, store.scratch())?;
+        let epoch_loop = EpochLoop::recover(shared.clone(), inbox, committer)?;
         let epoch_loop = spawn("epoch-loop", move || epoch_loop.run())?;
         let engine = Self {
             shared,
@@ -296,6 +312,7 @@ impl Engine {
     pub async fn stop(&self) -> Result<()> {
         // An epoch that is not committed has acknowledged nothing, so a slow one can be left.
         const PATIENCE: Duration = Duration::from_secs(10);
+        drop(tokio::time::timeout(PATIENCE, self.shared.secure_all()).await);
         let stopped = tokio::time::timeout(PATIENCE, self.shared.mailbox.send(Work::Stop)).await;
         let epoch_loop = self.epoch_loop.lock().take().filter(|_| stopped.is_ok());
         let stopped = stopped.unwrap_or(Ok(()));
@@ -317,7 +334,7 @@ async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(call).await.map_err(Error::internal)?
 }
 
-fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(body);
     thread.map_err(|error| {
         Error::new(SqlState::SystemError, format!("could not start a thread: {error}"))
@@ -325,7 +342,7 @@ fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
 }
 
 /// Runs `step`, and reports a panic in it as an error.
-fn catch_panic<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn catch_panic<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(step));
     result.unwrap_or_else(|panic| Err(panic_error(&*panic)))
 }

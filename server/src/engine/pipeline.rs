@@ -122,7 +122,8 @@ pub(super) fn stages(snapshot: &Snapshot, shared: &Arc<Shared>) -> Result<Vec<St
 fn stored_bytes(object: &Object, snapshot: &Snapshot, shared: &Shared) -> Result<u64> {
     const MOST_READ: u64 = 64 << 10;
     let (range, mut read) = (KeyRange::of_object(object.id.0), 0);
-    let filed = shared.store.filed_bytes(&range);
+    let elsewhere = shared.cluster.as_ref().map_or(Ok(0), |it| it.node.filed_elsewhere(&range))?;
+    let filed = shared.store.filed_bytes(&range) + elsewhere;
     if filed < MOST_READ {
         snapshot.state.scan(&range, |key, value| {
             read += (key.len() + value.len()) as u64;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use frazil_planner::catalog::Catalog;
 use frazil_storage::KeyRange;
+use frazil_types::Result;
 
 use super::{Engine, blocking};
 
@@ -20,8 +21,7 @@ pub async fn run(engine: Engine) {
     loop {
         tokio::time::sleep(DELAY).await;
         let mut seen = engine.catalog();
-        let (store, gaps) = (engine.store().clone(), gaps(&seen));
-        if let Err(error) = blocking(move || store.reclaim(&gaps, WORTH_A_COMPACTION)).await {
+        if let Err(error) = free(&engine, gaps(&seen)).await {
             tracing::warn!("could not free the space of dropped objects: {error}");
         }
         let drop_seen = snapshots.wait_for(|snapshot| {
@@ -32,6 +32,19 @@ pub async fn run(engine: Engine) {
             return;
         }
     }
+}
+
+async fn free(engine: &Engine, gaps: Vec<KeyRange>) -> Result<()> {
+    let (store, cluster) = (engine.store().clone(), engine.cluster().cloned());
+    if cluster.is_some() {
+        // The nodes let go of older epochs as they stage a new one.
+        engine.flush().await?;
+    }
+    blocking(move || {
+        store.reclaim(&gaps, WORTH_A_COMPACTION)?;
+        cluster.map_or(Ok(()), |leader| leader.node.reclaim_elsewhere(gaps, WORTH_A_COMPACTION))
+    })
+    .await
 }
 
 fn has_dropped(before: &Catalog, after: &Catalog) -> bool {

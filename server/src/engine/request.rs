@@ -124,8 +124,12 @@ impl Mailbox {
 
     pub fn fail(&self, error: Error) {
         tracing::error!("no more writes until the server is restarted: {error}");
-        self.failure
-            .get_or_init(|| error.with_hint("Writes are refused until the server is restarted."));
+        self.close(error.with_hint("Writes are refused until the server is restarted."));
+    }
+
+    /// Says what to tell those whose work will not be committed.
+    pub fn close(&self, error: Error) {
+        self.failure.get_or_init(|| error);
     }
 
     pub fn failure(&self) -> Option<Error> {

@@ -40,7 +40,7 @@ impl RowSource {
     }
 
     /// The rows in `range`, or those `backward`. Pages start small, as a `LIMIT` may want few.
-    pub(super) fn part(
+    pub fn part(
         relation: StoredRelation,
         state: StateView,
         range: KeyRange,
@@ -57,10 +57,7 @@ impl RowSource {
                 let Some(range) = unread.take() else { return Ok(None) };
                 let read = relation.read_rows(&state, &range, most, backward)?;
                 most = BATCH_ROWS.min(most * 8);
-                unread = read.next.map(|key| match backward {
-                    true => KeyRange { end: [&key[..], &[0]].concat(), ..range },
-                    false => range.starting_at(&key),
-                });
+                unread = read.next.map(|key| range.resuming_at(&key, backward));
                 page = Copies::of(read.rows);
             };
             std::iter::from_fn(move || next().transpose())

@@ -32,6 +32,8 @@ use super::request::Work;
 use super::snapshot::Snapshot;
 
 const POLL: Duration = Duration::from_millis(100);
+/// In a cluster with checkpoints, sinks ask for them no more often.
+const CHECKPOINT_SPACING: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the thread.
 pub struct SinkTask {
@@ -217,6 +219,7 @@ impl Drain {
 
     async fn deliver(&mut self, progress: &OutboxProgress, limit: Epoch) -> Result<()> {
         let offered = Instant::now();
+        self.shared.secure(limit, CHECKPOINT_SPACING).await?;
         let offer = Offer::new(&self.shared, self.object.id, progress, limit)?;
         if !self.await_rate_limit(&offer).await? {
             return Ok(());

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind};
-use frazil_storage::StateView;
+use frazil_storage::{StateView, Store};
 use frazil_types::{Epoch, Error, Result, SqlState};
 use parking_lot::Mutex;
 
 use super::records::{self, SourceProgress, ViewProgress, ViewState};
+use crate::cluster::Pin;
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -19,8 +20,15 @@ pub struct Snapshot {
     pub last_commit: u64,
     pub catalog: Arc<Catalog>,
     pub state: StateView,
+    /// In a cluster, the other nodes' part of that.
+    pub pin: Option<Arc<Pin>>,
     /// The views that have been found current, which spares their readers a second look.
     pub current: Arc<Mutex<BTreeSet<ObjectId>>>,
+}
+
+/// All that the store has committed, and what other nodes have of the same epoch.
+pub fn whole(store: &Store, pin: Option<&Arc<Pin>>) -> StateView {
+    pin.into_iter().fold(store.snapshot(), |own, pin| own.spread(pin.clone()))
 }
 
 impl Snapshot {

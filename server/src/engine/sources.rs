@@ -9,14 +9,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use frazil_connectors::{Offsets, skips_unread_columns};
+use frazil_connectors::{Offsets, Sharing, skips_unread_columns};
 use frazil_dataflow::Workers;
 use frazil_planner::catalog::{Catalog, Object, ObjectId};
 use frazil_types::{ChangeBatch, Result};
 
 use super::Shared;
 use super::draft::Draft;
-use super::feed::{Event, Feed, Intake};
+use super::feed::{Demand, Event, Feed, Intake};
 use super::records::{self, SourceProgress};
 
 pub struct Sources {
@@ -27,8 +27,7 @@ pub struct Sources {
 struct Running {
     object: Arc<Object>,
     feed: Option<Feed>,
-    /// The columns that its feed may leave out.
-    unread: Vec<usize>,
+    demand: Demand,
     progress: SourceProgress,
     is_unsaved: bool,
     /// Whether it waits for a sink downstream to make room in its outbox.
@@ -49,7 +48,7 @@ impl Running {
     fn start_feed(&mut self, shared: &Arc<Shared>) -> Result<()> {
         let from = self.progress.offsets.clone();
         self.feed =
-            Some(Feed::start(shared, &self.object, &self.object, from, None, self.unread.clone())?);
+            Some(Feed::start(shared, &self.object, &self.object, from, None, self.demand.clone())?);
         Ok(())
     }
 
@@ -73,7 +72,7 @@ impl Sources {
         let running = Running {
             object: source.clone(),
             feed: None,
-            unread: Vec::new(),
+            demand: Demand::default(),
             progress,
             is_unsaved: true,
             is_held_back: false,
@@ -82,15 +81,18 @@ impl Sources {
         self.running.insert(source.id, running);
     }
 
-    /// Starts the feeds that are needed, anew if they must give other columns. An Iceberg source that
+    /// Starts the feeds that are needed, anew if they must meet another demand. An Iceberg source that
     /// has lost its last reader stops. It will start afresh, unless its watermark would make the same
     /// rows late.
     pub fn follow_demand(&mut self, catalog: &Catalog) -> Result<()> {
         for (&id, source) in &mut self.running {
             let is_wanted = !source.object.is_iceberg_source() || catalog.has_followers(id);
-            let unread = unread_columns(&source.object, catalog);
-            if is_wanted && (source.feed.is_none() || unread != source.unread) {
-                source.unread = unread;
+            let is_spread =
+                self.shared.cluster.as_ref().is_some_and(|it| it.node.placement.nodes > 1);
+            let takes = if is_spread { sharings(&source.object, catalog) } else { &[] };
+            let demand = Demand { unread: unread_columns(&source.object, catalog), takes };
+            if is_wanted && (source.feed.is_none() || demand != source.demand) {
+                source.demand = demand;
                 source.start_feed(&self.shared)?;
             } else if !is_wanted
                 && source.feed.take().is_some()
@@ -167,7 +169,10 @@ impl Sources {
             source.progress.offsets.extend(batch.offsets);
             source.progress.rows_rejected += batch.rejected.len() as i64;
             draft.log_rejected(id, batch.rejected)?;
-            if !batch.rows.is_empty() {
+            if let Some(parked) = batch.parked {
+                parked.feed()?;
+                workers.wake(id);
+            } else if !batch.rows.is_empty() {
                 workers.feed(id, ChangeBatch::inserts(batch.rows))?;
             }
         }
@@ -182,6 +187,21 @@ impl Sources {
             }
         }
         Ok(())
+    }
+}
+
+/// One reader holds a source to its rate.
+fn sharings(source: &Object, catalog: &Catalog) -> &'static [Sharing] {
+    let needs_order = |reader: &Arc<Object>| {
+        let plan = reader.stream_plan();
+        plan.is_some_and(|it| it.ordered_inputs(!reader.is_blackhole()).contains(&source.id))
+    };
+    if source.controls.source_rate_limit.is_some() {
+        &[]
+    } else if catalog.dependants(source.id).any(needs_order) {
+        &[Sharing::Freely]
+    } else {
+        &[Sharing::Freely, Sharing::OutOfOrder]
     }
 }
 

@@ -13,7 +13,8 @@ use frazil_types::{ArrayValue, Batch, Datum, Error, Result, SqlType};
 use super::pipeline::{Stage, StageKind, stages};
 use super::snapshot::Snapshot;
 use super::status::{Health, Status};
-use super::{Job, RowSource, Shared};
+use super::{Engine, Job, RowSource, Shared, blocking};
+use crate::cluster::NodeFigures;
 
 /// The types in an object's error log: those of the table, less the object's name.
 pub fn logged_types(table: SystemTable) -> Vec<SqlType> {
@@ -69,6 +70,7 @@ pub fn rows(table: SystemTable, snapshot: &Snapshot, shared: &Arc<Shared>) -> Re
             rows.extend(stages.map(|stage| pipeline_row(stage, snapshot, shared)));
         }
         SystemTable::ViewState => return Ok(view_state(snapshot)),
+        SystemTable::Nodes => rows = node_rows(shared)?,
         SystemTable::Watermarks => rows = super::time::watermark_rows(snapshot, shared)?,
         SystemTable::Sinks => {
             for sink in status()?.sinks {
@@ -89,6 +91,34 @@ pub fn rows(table: SystemTable, snapshot: &Snapshot, shared: &Arc<Shared>) -> Re
 
 fn count(count: Option<u64>) -> Datum {
     count.map_or(Datum::Null, |count| Datum::Int8(count as i64))
+}
+
+impl Engine {
+    /// Those of `frazil.nodes`.
+    pub async fn node_rows(&self) -> Result<Vec<Vec<Datum>>> {
+        let shared = self.shared.clone();
+        blocking(move || node_rows(&shared)).await
+    }
+}
+
+fn node_rows(shared: &Shared) -> Result<Vec<Vec<Datum>>> {
+    let row = |it: NodeFigures| {
+        vec![
+            Datum::Int8(it.node as i64),
+            it.address.map_or(Datum::Null, Datum::Text),
+            Datum::Text(if it.node == 0 { "leader" } else { "member" }.into()),
+            Datum::Text(format!("{}-{}", it.vnodes.start, it.vnodes.end - 1)),
+            Datum::Int8(it.workers as i64),
+            count(Some(it.stored_bytes)),
+            count(Some(it.disk_free_bytes)),
+            count(it.memory_bytes),
+            it.cpu_seconds.map_or(Datum::Null, Datum::Float8),
+            count(Some(it.sent_bytes)),
+            count(Some(it.received_bytes)),
+            shared.last_checkpoint_at().map_or(Datum::Null, Datum::TimestampTz),
+        ]
+    };
+    Ok(shared.nodes()?.into_iter().map(row).collect())
 }
 
 fn pipeline_row(stage: Stage, snapshot: &Snapshot, shared: &Shared) -> Vec<Datum> {

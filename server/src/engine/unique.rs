@@ -45,12 +45,15 @@ impl Transaction {
 
     fn rows_of_entries(&mut self, table: &Object, entries: &ByteRows) -> Result<Batch> {
         let (mut rows, mut places) = (layout::rows(table).decoder()?, ByteRows::default());
+        let state = self.state().having(entries)?;
         for entry in entries.iter().filter(|entry| !entry.is_empty()) {
-            if let Some(place) = self.state().get(entry)? {
-                let row = self.state().get(&place)?;
-                rows.push(&row.ok_or_else(|| Error::corrupt("a unique key names no row"))?)?;
-                places.push(&[&place]);
-            }
+            state.get(entry)?.into_iter().for_each(|place| places.push(&[&place]));
+        }
+        let state = self.state().having(&places)?;
+        for place in places.iter() {
+            rows.push(
+                &state.get(place)?.ok_or_else(|| Error::corrupt("a unique key names no row"))?,
+            )?;
         }
         self.note_keys(table.id, entries);
         self.note_keys(table.id, &places);

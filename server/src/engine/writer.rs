@@ -43,6 +43,7 @@ impl Writer {
             last_commit: self.last_commit,
             catalog: self.catalog.clone(),
             state,
+            pin: committed.pin.clone(),
             current: Arc::default(),
         }
     }

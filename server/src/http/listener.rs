@@ -8,10 +8,10 @@ use std::time::Duration;
 use axum::extract::connect_info::Connected;
 use axum::serve::IncomingStream;
 use rustls::ServerConfig;
-use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
+use crate::door::Door;
 use crate::tls::Stream;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
@@ -19,14 +19,14 @@ const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 type Accepted = (Box<dyn Stream>, SocketAddr);
 
 pub struct Listener {
-    tcp: TcpListener,
+    door: Door,
     tls: Option<TlsAcceptor>,
     handshakes: JoinSet<Option<Accepted>>,
 }
 
 impl Listener {
-    pub fn new(tcp: TcpListener, tls: Option<Arc<ServerConfig>>) -> Self {
-        Self { tcp, tls: tls.map(TlsAcceptor::from), handshakes: JoinSet::new() }
+    pub fn new(door: Door, tls: Option<Arc<ServerConfig>>) -> Self {
+        Self { door, tls: tls.map(TlsAcceptor::from), handshakes: JoinSet::new() }
     }
 }
 
@@ -37,7 +37,7 @@ impl axum::serve::Listener for Listener {
     async fn accept(&mut self) -> Accepted {
         loop {
             let (stream, peer) = tokio::select! {
-                accepted = axum::serve::Listener::accept(&mut self.tcp) => accepted,
+                accepted = self.door.next() => accepted,
                 Some(handshake) = self.handshakes.join_next() => match handshake {
                     Ok(Some(accepted)) => return accepted,
                     _ => continue,
@@ -51,7 +51,7 @@ impl axum::serve::Listener for Listener {
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.tcp.local_addr()
+        self.door.address()
     }
 }
 

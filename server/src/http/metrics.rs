@@ -16,6 +16,7 @@ use prometheus_client::registry::Registry;
 use super::Refusal;
 use super::login::User;
 use crate::access::Gate;
+use crate::cluster::{NodeFigures, resident_bytes};
 use crate::engine::{Stage, StageKind};
 use crate::session::count_sessions;
 
@@ -36,6 +37,7 @@ fn render(gate: &Gate) -> Result<String> {
     let (epoch, stages) = engine.stages()?;
     registry.register("epochs", "Epochs committed", ConstCounter::new(epoch));
     register_server(&mut registry, gate)?;
+    register_nodes(&mut registry, gate)?;
     let mut figures = Figures { registry, stages };
     figures.of_sources();
     figures.of_views(engine.meters().staleness().as_secs_f64());
@@ -79,9 +81,47 @@ fn register_server(registry: &mut Registry, gate: &Gate) -> Result<()> {
     Ok(())
 }
 
-fn resident_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    Some(status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+fn register_nodes(registry: &mut Registry, gate: &Gate) -> Result<()> {
+    type Figure = fn(&NodeFigures) -> Option<f64>;
+    let (nodes, label) = (gate.engine.nodes()?, |it: &NodeFigures| [("node", it.node.to_string())]);
+    let gauges: [(_, _, Figure); 4] = [
+        ("node_vnodes", "How many of the 256 it owns", |it| Some(it.vnodes.len() as f64)),
+        ("node_stored_bytes", "About what its state takes on disk", |it| {
+            Some(it.stored_bytes as f64)
+        }),
+        ("node_disk_free_bytes", "Room on its disk", |it| Some(it.disk_free_bytes as f64)),
+        ("node_memory_bytes", "Its resident memory", |it| it.memory_bytes.map(|it| it as f64)),
+    ];
+    for (name, help, of) in gauges {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        nodes
+            .iter()
+            .for_each(|it| _ = of(it).map(|value| family.get_or_create(&label(it)).set(value)));
+        registry.register(name, help, family);
+    }
+    let counters: [(_, _, Figure); 3] = [
+        ("node_cpu_seconds", "The processor time of its process", |it| it.cpu_seconds),
+        ("node_sent_bytes", "Sent to other nodes", |it| Some(it.sent_bytes as f64)),
+        ("node_received_bytes", "Received from other nodes", |it| Some(it.received_bytes as f64)),
+    ];
+    for (name, help, of) in counters {
+        let family = Family::<Labels, Counter<f64, AtomicU64>>::default();
+        nodes
+            .iter()
+            .for_each(|it| _ = of(it).map(|value| family.get_or_create(&label(it)).inc_by(value)));
+        registry.register(name, help, family);
+    }
+    if let Some(state) = gate.engine.checkpoints().map(|it| it.state()) {
+        let failing = ConstGauge::new(i64::from(state.error.is_some()));
+        registry.register("checkpoint_failing", "1 while no checkpoint can be stored", failing);
+        let behind = gate.engine.epoch().saturating_sub(state.epoch()) as i64;
+        registry.register(
+            "checkpoint_lag_epochs",
+            "Epochs that are in none",
+            ConstGauge::new(behind),
+        );
+    }
+    Ok(())
 }
 
 type Labels = [(&'static str, String); 1];

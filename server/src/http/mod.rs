@@ -9,20 +9,23 @@ mod login;
 mod metrics;
 mod sql;
 
-use axum::Json;
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use axum::{Json, Router};
 use frazil_types::{Error, SqlState};
+use rustls::ServerConfig;
 use serde_json::json;
-use tokio::net::TcpListener;
 
 use self::listener::{Listener, Peer};
 use crate::access::Gate;
+use crate::door::Door;
 
-pub async fn serve(listener: TcpListener, gate: Gate) {
+pub async fn serve(door: Door, gate: Gate) {
     let catalog = frazil_lakehouse::rest_router(gate.engine.builtin_catalog());
     let router = console::routes()
         .route("/sql", post(sql::run))
@@ -34,9 +37,29 @@ pub async fn serve(listener: TcpListener, gate: Gate) {
         .route("/readyz", get(readiness))
         .with_state(gate.clone());
     let service = router.into_make_service_with_connect_info::<Peer>();
-    if let Err(error) = axum::serve(Listener::new(listener, gate.tls), service).await {
+    if let Err(error) = axum::serve(Listener::new(door, gate.tls), service).await {
         tracing::error!("the HTTP port has closed: {error}");
     }
+}
+
+/// Tells every client `why` it cannot be served. Each must connect again, to reach whatever comes next.
+pub async fn refuse_all(
+    door: Door,
+    tls: Option<Arc<ServerConfig>>,
+    why: impl Fn() -> Error + Clone + Send + Sync + 'static,
+) {
+    let (close, why_not_ready) = ([(header::CONNECTION, "close")], why.clone());
+    let not_ready = move || {
+        std::future::ready((StatusCode::SERVICE_UNAVAILABLE, format!("{}\n", why_not_ready())))
+    };
+    let router = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(not_ready))
+        .fallback(move || std::future::ready(Refusal(why())))
+        .layer(axum::middleware::map_response(move |it: Response| {
+            std::future::ready((close.clone(), it))
+        }));
+    drop(axum::serve(Listener::new(door, tls), router).await);
 }
 
 async fn readiness(State(gate): State<Gate>) -> (StatusCode, String) {
@@ -62,6 +85,9 @@ impl IntoResponse for Refusal {
             "28" => (StatusCode::UNAUTHORIZED, "NotAuthorizedException"),
             _ if error.state == SqlState::InsufficientPrivilege => {
                 (StatusCode::FORBIDDEN, "ForbiddenException")
+            }
+            _ if matches!(error.state, SqlState::CannotConnectNow | SqlState::CrashShutdown) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailableException")
             }
             "53" => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailableException"),
             "58" | "XX" => (StatusCode::INTERNAL_SERVER_ERROR, "ServiceFailureException"),

@@ -34,6 +34,9 @@ impl Execution {
     }
 
     fn start(self: Arc<Self>, node: &Arc<QueryNode>) -> Result<Rows> {
+        if let Some(fragment) = self.fragment(node) {
+            return Ok(fragment.rows());
+        }
         Ok(match &node.operator {
             QueryOperator::Read { read, columns } => self.read(*read, columns, Lane::ONLY),
             QueryOperator::Values { rows } => {
@@ -65,7 +68,7 @@ impl Execution {
             QueryOperator::WorkingTable(id) => recursive::working_table(&self, *id)?,
             QueryOperator::Join(join) => merged(join::join(&self, join)),
             QueryOperator::Aggregate { input, group, calls, .. } if group.is_empty() => {
-                aggregate::total(self.open_lanes(input), calls.clone())
+                aggregate::total(self, input.clone(), calls.clone())
             }
             QueryOperator::Aggregate { input, group, carried, calls } => {
                 aggregate::by_group(self, input, [group.clone(), carried.clone()], calls.clone())

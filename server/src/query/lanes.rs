@@ -44,6 +44,9 @@ impl Execution {
     pub fn open_lanes(self: &Arc<Self>, node: &Arc<QueryNode>) -> Lanes {
         let (execution, node) = (self.clone(), node.clone());
         let open = async move {
+            if let Some(fragment) = execution.fragment(&node) {
+                return Ok(vec![fragment.rows()]);
+            }
             match &node.operator {
                 QueryOperator::Read { read, columns } if execution.is_large(*read) => {
                     let lanes = (0..*LANES).map(|number| Lane { number, of: *LANES });

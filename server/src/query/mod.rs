@@ -11,6 +11,7 @@ mod bridge;
 mod execution;
 mod expand;
 mod fold;
+mod fragment;
 mod join;
 mod lake;
 mod lanes;
@@ -132,10 +133,15 @@ impl QueryRunner {
         let is_lenient = self.is_lenient;
         let execution =
             Arc::new(Execution { is_lenient, environment, reads, context, working_tables });
-        let rows = AssertUnwindSafe(execution.open(plan.root())).catch_unwind();
-        let rows = rows.map(|outcome| outcome.unwrap_or_else(|panic| Err(panic_error(&*panic))));
-        Ok(rows.try_filter(|batch| future::ready(!batch.is_empty())).boxed())
+        Ok(guarded(execution.open(plan.root())))
     }
+}
+
+/// With a panic as an error, and no batch that is empty.
+fn guarded(rows: Rows) -> Rows {
+    let rows = AssertUnwindSafe(rows).catch_unwind();
+    let rows = rows.map(|outcome| outcome.unwrap_or_else(|panic| Err(panic_error(&*panic))));
+    rows.try_filter(|batch| future::ready(!batch.is_empty())).boxed()
 }
 
 /// The rows of a plan that only picks columns of those that were `found`, as most reads by key do.

@@ -3,6 +3,7 @@
 mod index;
 
 use arrow::array::ArrayRef;
+use frazil_dataflow::layout;
 use frazil_functions::{Environment, Expr};
 use frazil_planner::catalog::{Object, ObjectKind};
 use frazil_planner::query::StoredRows;
@@ -11,6 +12,7 @@ use frazil_types::{Batch, Error, Failures, Result, SqlType};
 use futures::{StreamExt, stream};
 
 use super::Rows;
+use super::fragment::SpreadRows;
 use super::lake::LakeRows;
 use super::lanes::Lane;
 use crate::engine::{RowSource, Transaction};
@@ -22,6 +24,8 @@ pub(super) enum Read {
     /// In the order of the index.
     Index(RowSource),
     Lake(LakeRows),
+    /// Read only as a fragment.
+    Spread(SpreadRows),
 }
 
 impl Read {
@@ -44,7 +48,11 @@ impl Read {
             };
             return Ok(Self::Index(transaction.scan_index(object, read, range)?));
         }
-        let Some(key) = key else { return Ok(Self::Scan(transaction.scan(object)?)) };
+        let Some(key) = key else {
+            let whole = transaction.scan(object)?;
+            let spread = |pin| Self::Spread(SpreadRows { relation: layout::rows(object), pin });
+            return Ok(transaction.spread(object)?.map_or(Self::Scan(whole), spread));
+        };
         Ok(Self::Found(transaction.lookup(object, &stored_key(object, key, environment)?)?))
     }
 
@@ -52,6 +60,7 @@ impl Read {
         let source = match self {
             Self::Found(batch) => return stream::iter([Ok(batch.clone())]).boxed(),
             Self::Lake(rows) => return rows.open(lane),
+            Self::Spread(_) => return stream::iter([Err(Error::internal("no fragment"))]).boxed(),
             Self::Scan(source) | Self::Index(source) => source.clone(),
         };
         // One blocking task for each batch, so that a client that stops reading holds no thread.

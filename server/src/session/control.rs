@@ -1,5 +1,6 @@
 //! Runs the statements that concern the session, and what is running.
 
+use frazil_planner::catalog::{Power, SystemTable};
 use frazil_planner::statement::{Activity, Control, Discarded};
 use frazil_types::{Column, Error, Result, SqlState, SqlType};
 
@@ -57,6 +58,13 @@ impl Session {
             Control::List(activity) => {
                 self.commit_implicit_writes().await?;
                 let rows = match activity {
+                    Activity::Cluster => {
+                        let catalog = self.engine.catalog();
+                        catalog
+                            .rights(self.role())
+                            .require_power(Power::Monitor, "see the nodes")?;
+                        self.engine.node_rows().await?
+                    }
                     Activity::Jobs => self.job_rows()?,
                     Activity::Processes => processes::rows(&self.engine.catalog(), self.role()),
                     Activity::Cursors => self.portals.rows(false),
@@ -152,6 +160,7 @@ impl Session {
 
 fn activity_columns(activity: Activity) -> Vec<Column> {
     text_columns(match activity {
+        Activity::Cluster => return SystemTable::Nodes.columns(),
         Activity::Jobs => jobs::HEADINGS,
         Activity::Processes => processes::HEADINGS,
         Activity::Cursors => &["Name"],

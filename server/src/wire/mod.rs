@@ -15,11 +15,13 @@ mod startup;
 mod stream;
 
 use std::io;
-use std::time::Duration;
+use std::net::IpAddr;
+use std::sync::Arc;
 
 use frazil_types::{Error, SqlState};
 use pgwire::error::PgWireError;
-use tokio::net::{TcpListener, TcpStream};
+use rustls::ServerConfig;
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 use self::cancel::CancelKeys;
@@ -27,6 +29,8 @@ use self::connection::Connection;
 use self::reply::Severity;
 use self::socket::Socket;
 use crate::access::Gate;
+use crate::door::Door;
+use crate::engine::Engine;
 use crate::session::drop_abandoned;
 
 /// Connections that have no session yet. Any more are closed at once.
@@ -68,29 +72,40 @@ impl From<PgWireError> for Failure {
 }
 
 /// Serves clients for ever. Dropping the future closes their connections.
-pub async fn serve(listener: TcpListener, gate: Gate) {
+pub async fn serve(door: Door, gate: Gate) {
     report_leftovers(drop_abandoned(&gate.engine).await);
     let keys = CancelKeys::default();
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
-                Ok(_) if connections.len() >= gate.max_connections + MOST_STARTING => {}
-                Ok((stream, _)) => _ = connections.spawn(attend(stream, gate.clone(), keys.clone())),
-                Err(error) => {
-                    // Most likely out of file descriptors, which only time mends.
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+            (stream, peer) = door.next() => {
+                if connections.len() < gate.max_connections + MOST_STARTING {
+                    connections.spawn(attend(stream, peer.ip(), gate.clone(), keys.clone()));
                 }
-            },
+            }
         }
     }
 }
 
-async fn attend(stream: TcpStream, gate: Gate, keys: CancelKeys) {
-    let Ok(socket) = Socket::new(stream) else { return };
-    let mut client = Client { socket, is_served: false };
+/// Tells every client `why` there is no session to be had.
+pub async fn refuse_all(door: Door, tls: Option<Arc<ServerConfig>>, why: impl Fn() -> Error) {
+    loop {
+        let ((stream, peer), tls, why) = (door.next().await, tls.clone(), why());
+        tokio::spawn(async move {
+            if let Ok(mut socket) = Socket::new(stream, peer.ip())
+                && startup::hear_out(&mut socket, tls.as_ref()).await
+                && socket.send_report(Severity::Fatal, &why).is_ok()
+            {
+                socket.close().await;
+            }
+        });
+    }
+}
+
+async fn attend(stream: TcpStream, peer: IpAddr, gate: Gate, keys: CancelKeys) {
+    let Ok(socket) = Socket::new(stream, peer) else { return };
+    let mut client = Client { socket, engine: gate.engine.clone(), is_served: false };
     let socket = &mut client.socket;
     let end = match startup::admit(socket, &gate, &keys).await {
         Ok((session, _registration)) => {
@@ -122,12 +137,14 @@ fn report_leftovers(dropped: Result<(), Error>) {
 /// If it is dropped before it has been served, the server is stopping, and it is told so.
 struct Client {
     socket: Socket,
+    engine: Engine,
     is_served: bool,
 }
 
 impl Drop for Client {
     fn drop(&mut self) {
-        if !self.is_served && self.socket.send_report(Severity::Fatal, &terminated()).is_ok() {
+        let why = || self.engine.cluster().and_then(|it| it.loss()).unwrap_or_else(terminated);
+        if !self.is_served && self.socket.send_report(Severity::Fatal, &why()).is_ok() {
             self.socket.flush_without_waiting();
         }
     }

@@ -15,7 +15,6 @@ use futures::FutureExt;
 use pgwire::messages::Message;
 use pgwire::messages::response::SslResponse;
 use rustls::ServerConfig;
-use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
@@ -30,7 +29,6 @@ const WRITE_BYTES: usize = 64 << 10;
 /// A buffer that one large message grew beyond this is given back.
 const KEPT_BYTES: usize = 4 * WRITE_BYTES;
 const LINGER: Duration = Duration::from_secs(1);
-const KEEPALIVE: Duration = Duration::from_secs(300);
 const HANG_UP_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Socket {
@@ -44,11 +42,9 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
-        // A client whose machine has gone would otherwise keep its session for ever.
-        SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-        let (peer, tcp) = (stream.peer_addr()?.ip(), Shared(stream.into()));
+    pub fn new(stream: TcpStream, peer: IpAddr) -> io::Result<Self> {
+        crate::door::tune(&stream)?;
+        let tcp = Shared(stream.into());
         let (input, output) = Default::default();
         Ok(Self { stream: Box::new(tcp.clone()), tcp, peer, is_encrypted: false, input, output })
     }

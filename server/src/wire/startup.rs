@@ -1,6 +1,7 @@
 //! From a new connection to a session: encryption and the protocol version are agreed, the
 //! user's password is proved, and the client's settings applied.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
@@ -9,6 +10,7 @@ use pgwire::messages::response::{GssEncResponse, SslResponse};
 use pgwire::messages::startup::{
     Authentication, BackendKeyData, GssEncRequest, NegotiateProtocolVersion, SecretKey, SslRequest,
 };
+use rustls::ServerConfig;
 
 use super::Failure;
 use super::cancel::{CancelKey, CancelKeys, Registration};
@@ -40,12 +42,18 @@ pub async fn admit(
     admission.await.map_err(|_| Failure::Closed)?
 }
 
+/// A client shows an error only once it has sent its startup message.
+pub async fn hear_out(socket: &mut Socket, tls: Option<&Arc<ServerConfig>>) -> bool {
+    let heard = async { read_startup(socket, tls, &CancelKeys::default()).await.is_ok() };
+    tokio::time::timeout(STARTUP_LIMIT, heard).await.unwrap_or(false)
+}
+
 async fn start_session(
     socket: &mut Socket,
     gate: &Gate,
     keys: &CancelKeys,
 ) -> Result<(Session, Registration), Failure> {
-    let startup = read_startup(socket, gate, keys).await?;
+    let startup = read_startup(socket, gate.tls.as_ref(), keys).await?;
     if gate.tls.is_some() && !socket.is_encrypted && !socket.peer.to_canonical().is_loopback() {
         let error = Error::new(SqlState::InvalidAuthorization, "this server requires TLS");
         return Err(error.with_hint("Connect with sslmode=verify-full.").into());
@@ -88,13 +96,13 @@ async fn start_session(
 /// Reads packets until the startup message. A cancel request is served, and ends the connection.
 async fn read_startup(
     socket: &mut Socket,
-    gate: &Gate,
+    tls: Option<&Arc<ServerConfig>>,
     keys: &CancelKeys,
 ) -> Result<Startup, Failure> {
     loop {
         let mut body = socket.read_body(0, MAX_SMALL_BYTES).await?;
         match read_i32(&mut body)? {
-            SslRequest::BODY_MAGIC_NUMBER => match &gate.tls {
+            SslRequest::BODY_MAGIC_NUMBER => match tls {
                 Some(config) => socket.encrypt(config.clone()).await?,
                 None => socket.send(SslResponse::Refuse)?,
             },

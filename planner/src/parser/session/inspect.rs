@@ -11,6 +11,7 @@ use crate::parser::syntax::{Inspection, Syntax};
 use crate::statement::{Activity, Control, Since};
 
 const ACTIVITIES: &[(&str, Activity)] = &[
+    ("cluster", Activity::Cluster),
     ("jobs", Activity::Jobs),
     ("processlist", Activity::Processes),
     ("cursors", Activity::Cursors),

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use frazil_connectors::{Offsets, Read, Source, SourceBatch, SourceReader};
+use frazil_connectors::{Offsets, Read, Share, Sharing, Source, SourceBatch, SourceReader};
 use frazil_functions::Environment;
 use frazil_planner::catalog::Object;
 use frazil_types::{Failures, Result, now_micros};
@@ -47,6 +47,14 @@ impl Source for Generating {
 
     fn follow(&self, from: &Offsets) -> Result<Box<dyn SourceReader>> {
         Ok(self.wrap(self.inner.follow(from)?, true))
+    }
+
+    fn sharing(&self) -> Sharing {
+        self.inner.sharing()
+    }
+
+    fn follow_share(&self, from: &Offsets, share: Share) -> Result<Box<dyn SourceReader>> {
+        Ok(self.wrap(self.inner.follow_share(from, share)?, true))
     }
 
     fn replay(&self, from: &Offsets, until: &Offsets) -> Result<Box<dyn SourceReader>> {

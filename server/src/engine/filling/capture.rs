@@ -6,7 +6,7 @@
 
 mod apply;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use frazil_connectors::{Boundary, Capture, Captured, Change, Lane, Unchanged};
 use frazil_planner::catalog::{Catalog, Object};
 use frazil_storage::{RunBuilder, crash_point};
-use frazil_types::Result;
+use frazil_types::{Epoch, Result};
 
 use self::apply::Applying;
 use super::{Filler, PATIENCE};
@@ -76,6 +76,8 @@ struct Run<'a> {
     throttle: Throttle,
     /// The rows that the running load has committed.
     rows_loaded: usize,
+    /// Positions in upstream's log, each with an epoch that has all before it.
+    unconfirmed: VecDeque<(Epoch, u64)>,
 }
 
 /// The changes of one lane since its last boundary.
@@ -95,14 +97,19 @@ enum Part {
 impl<'a> Run<'a> {
     fn new(filler: &'a mut Filler, catalog: Arc<Catalog>) -> Self {
         let mirrors = catalog.mirrors_of(filler.object.id).cloned().collect();
-        let (progress, backlogs, throttle) = Default::default();
-        Self { filler, catalog, mirrors, progress, backlogs, throttle, rows_loaded: 0 }
+        let (progress, backlogs, throttle, unconfirmed) = Default::default();
+        Self { filler, catalog, mirrors, progress, backlogs, throttle, rows_loaded: 0, unconfirmed }
     }
 
     fn follow(&mut self, mut capture: Capture) -> Result<()> {
         let (shared, id) = (self.filler.engine.shared.clone(), self.filler.object.id);
         while shared.snapshots.has_changed().is_ok() && self.holds_in(&self.filler.engine.catalog())
         {
+            while let Some((_, position)) =
+                self.unconfirmed.pop_front_if(|(at, _)| *at <= shared.secured())
+            {
+                capture.confirm(position);
+            }
             if let Some(health) = capture.health() {
                 shared.troubles.clear(id);
                 shared.captures.lock().insert(id, Some(health));
@@ -118,7 +125,7 @@ impl<'a> Run<'a> {
                 Some(Captured::Change(lane, table, change)) => self.hold(lane, table, change)?,
                 Some(Captured::Boundary(Lane::Load, boundary)) if self.may_pass(&boundary) => {}
                 Some(Captured::Boundary(lane, boundary)) => {
-                    let ControlFlow::Continue(()) = self.commit(lane, boundary, &capture)? else {
+                    let ControlFlow::Continue(()) = self.commit(lane, boundary)? else {
                         break;
                     };
                 }
@@ -173,12 +180,7 @@ impl<'a> Run<'a> {
     }
 
     /// Breaks if the capture must start again: the definitions are new, or a table has refused a row.
-    fn commit(
-        &mut self,
-        lane: Lane,
-        boundary: Boundary,
-        capture: &Capture,
-    ) -> Result<ControlFlow<()>> {
+    fn commit(&mut self, lane: Lane, boundary: Boundary) -> Result<ControlFlow<()>> {
         if lane == Lane::Load && self.rows_loaded > 0 {
             // The last commit was written while these rows were read.
             self.filler.land(0)?;
@@ -226,7 +228,7 @@ impl<'a> Run<'a> {
 
         if let Some(position) = boundary.confirm {
             self.filler.land(0)?;
-            capture.confirm(position);
+            self.unconfirmed.push_back((self.filler.engine.epoch(), position));
         } else if lane == Lane::Load {
             self.rows_loaded = if goes_on { self.rows_loaded + rows } else { 0 };
         }

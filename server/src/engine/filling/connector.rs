@@ -10,7 +10,7 @@ use frazil_types::Result;
 use super::{Filler, PATIENCE, is_stopped};
 use crate::engine::Transaction;
 use crate::engine::connectors::complete_batch;
-use crate::engine::feed::{Event, Feed};
+use crate::engine::feed::{Demand, Event, Feed};
 use crate::engine::records::{self, SourceProgress};
 use crate::engine::request::Receipt;
 
@@ -19,8 +19,14 @@ pub(super) fn run(filler: &mut Filler) -> Result<()> {
     let mut progress = shared.snapshot().source_progress(&filler.object)?;
     'definitions: loop {
         let decoded = filler.object.clone();
-        let feed =
-            Feed::start(&shared, &decoded, &decoded, progress.offsets.clone(), None, Vec::new())?;
+        let feed = Feed::start(
+            &shared,
+            &decoded,
+            &decoded,
+            progress.offsets.clone(),
+            None,
+            Demand::default(),
+        )?;
         let mut waiting: Option<SourceBatch> = None;
         loop {
             if waiting.is_none()

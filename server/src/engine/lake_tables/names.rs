@@ -77,6 +77,7 @@ pub fn bury(engine: &Engine, tombstone: Tombstone) -> impl Future<Output = ()> +
 async fn drop_table(engine: &Engine, tombstone: &Tombstone) -> Result<()> {
     // Its commit may be in flight, and its sink in the middle of a write.
     engine.flush().await?;
+    engine.shared.secure_all().await?;
     while engine.shared.lake_tables.has_writer(tombstone.token()) {
         sleep(POLL).await;
     }

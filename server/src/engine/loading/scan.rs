@@ -9,7 +9,7 @@ use frazil_types::{BATCH_ROWS, Batch, ChangeBatch, Result};
 
 use super::Pages;
 use crate::engine::Shared;
-use crate::engine::feed::Feed;
+use crate::engine::feed::{Demand, Feed};
 use crate::engine::lake_tables::LakeLoader;
 use crate::engine::records::ScanLoad;
 use crate::engine::sources::Sources;
@@ -39,7 +39,7 @@ impl Scan {
                 view,
                 next.clone(),
                 Some(until.clone()),
-                Vec::new(),
+                Demand::default(),
             )?);
         }
         Ok(())

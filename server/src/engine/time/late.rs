@@ -8,16 +8,17 @@ use std::collections::{HashMap, HashSet};
 use arrow::compute::min;
 use frazil_connectors::{Origin, SourceBatch};
 use frazil_dataflow::layout;
-use frazil_dataflow::time::{decode_ticks, describe_row, encode_ticks, ticks};
+use frazil_dataflow::time::{Watermarks, decode_ticks, describe_row, encode_ticks, ticks};
 use frazil_planner::catalog::{Object, ObjectId, SystemTable};
 use frazil_planner::stream::Watermark;
 use frazil_storage::{KeyRange, LogWriter, StateView, Visit};
 use frazil_types::{Batch, ChangeBatch, Datum, Result, now_micros};
+use serde::{Deserialize, Serialize};
 
 use crate::engine::draft::Draft;
 use crate::engine::system_tables::logged_types;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LateRow {
     /// Its partition and offset, if it is a source's.
     pub origin: Option<(String, i64)>,
@@ -92,14 +93,17 @@ pub fn behind_watermark(object: &Object, column: usize, watermark: i64) -> Resul
     ))
 }
 
-/// Removes the rows that are behind the watermark, and remembers their offsets.
-pub fn take_from_batch(
+/// Removes the rows that are behind the watermark. Views have been promised only that of the last epoch.
+pub fn take_late_rows(
     source: &Object,
-    column: usize,
-    watermark: i64,
+    promised: &Watermarks,
     batch: &mut SourceBatch,
-    draft: &mut Draft,
 ) -> Result<Vec<LateRow>> {
+    let column = source.watermark_rule().map(|rule| rule.column);
+    let Some((column, watermark)) = column.and_then(|at| Some((at, promised.of(source.id, at)?)))
+    else {
+        return Ok(Vec::new());
+    };
     if min(&ticks(batch.rows.column(column))?).is_none_or(|earliest| earliest >= watermark) {
         return Ok(Vec::new());
     }
@@ -110,12 +114,17 @@ pub fn take_from_batch(
     let texts = describe(source, &batch.rows, &is_late)?;
     let late = rows.filter(|(_, row)| is_late[*row]).zip(texts).map(|((partition, row), text)| {
         let offset = batch.row_offsets[row];
-        draft.records.put(&[&offset_key(source.id, partition, offset)], &[]);
         LateRow { origin: Some((partition.clone(), offset)), row: text, reason: reason.clone() }
     });
     let late = late.collect();
     batch.retain(is_late.iter().map(|is_late| !is_late).collect())?;
     Ok(late)
+}
+
+pub fn remember_offsets(source: ObjectId, late: &[LateRow], draft: &mut Draft) {
+    for (partition, offset) in late.iter().filter_map(|row| row.origin.as_ref()) {
+        draft.records.put(&[&offset_key(source, partition, *offset)], &[]);
+    }
 }
 
 /// Removes the rows that were late when they were first read.

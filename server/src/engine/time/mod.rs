@@ -24,7 +24,8 @@ use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind};
 use frazil_storage::StateView;
 use frazil_types::{Result, TimeZone};
 
-use self::late::{LateLog, LateRow};
+use self::late::LateLog;
+pub use self::late::{LateRow, take_late_rows};
 pub use self::partitions::with_watermark;
 pub use self::report::watermark_rows;
 pub use self::sweeper::{Sweeps, sweep};
@@ -116,17 +117,28 @@ impl Times {
     ) -> Result<()> {
         let Some((timeline, object)) = self.timelines.get_mut(&source) else { return Ok(()) };
         let Some(rule) = object.watermark_rule() else { return Ok(()) };
-        // Views have been promised only that of the last epoch.
-        if let Some(promised) = self.watermarks.read().of(source, rule.column) {
-            let late = late::take_from_batch(object, rule.column, promised, batch, draft)?;
-            timeline.late_rows += late.len() as u64;
-            self.late.append(source, late, draft)?;
-        }
+        // The node that has parked rows looks through them itself.
+        let late = match batch.parked {
+            None => take_late_rows(object, &self.watermarks.read(), batch)?,
+            Some(_) => Vec::new(),
+        };
         if let Some(watermark) = batch.event_times.and_then(|times| timeline.advance(times)) {
             self.moved.insert((source, rule.column), watermark);
         }
+        self.note_late(source, late, draft)
+    }
+
+    pub fn note_late(
+        &mut self,
+        source: ObjectId,
+        late: Vec<LateRow>,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        let Some((timeline, _)) = self.timelines.get_mut(&source) else { return Ok(()) };
+        timeline.late_rows += late.len() as u64;
         self.unsaved.insert(source);
-        Ok(())
+        late::remember_offsets(source, &late, draft);
+        self.late.append(source, late, draft)
     }
 
     /// Takes in what a transaction did to a table's time.

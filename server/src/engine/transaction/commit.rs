@@ -19,7 +19,7 @@ use crate::engine::{Shared, mirrors};
 pub struct NewViews {
     shared: Arc<Shared>,
     views: Vec<Arc<Object>>,
-    /// What could not be cleared up outside.
+    /// What could not be done outside.
     warnings: Vec<Error>,
 }
 
@@ -88,6 +88,7 @@ impl Transaction {
             CatalogChange::Create { .. } | CatalogChange::Replace { .. } => None,
         });
         let slots = mirrors::slot_owners(dropped, &self.snapshot.state)?;
+        let changes_catalog = !self.catalog_changes.is_empty();
         let mut changed: Vec<_> = self.changes.iter().map(|(table, _)| *table).collect();
         changed.dedup();
         let mut commit =
@@ -111,11 +112,13 @@ impl Transaction {
             drop(writer);
             committed.await?;
         }
+        // A definition may have made or removed things outside, which a rebuild would not undo.
+        let unsecured = if changes_catalog { shared.secure_all().await.err() } else { None };
         join_all(burials).await;
         wait_for_sinks(&shared, &changed).await?;
 
         let released = join_all(slots.iter().map(|it| mirrors::release(&shared, it))).await;
-        let warnings = released.into_iter().filter_map(Result::err).collect();
+        let warnings = released.into_iter().filter_map(Result::err).chain(unsecured).collect();
         Ok(NewViews { shared, views, warnings })
     }
 }

@@ -113,7 +113,7 @@ fn read_distinct(
 ) -> Result<(Batch, Vec<Key>, Vec<usize>)> {
     let (mut stored, mut found) = (relation.decoder()?, 0);
     let (mut places, mut distinct) = (HashMap::with_capacity(keys.len()), Vec::new());
-    let mut key_of_row = Vec::with_capacity(keys.len());
+    let (mut key_of_row, state) = (Vec::with_capacity(keys.len()), state.having(keys)?);
     for key in keys.iter() {
         let place = *places.entry(key).or_insert(distinct.len());
         key_of_row.push(place);

@@ -19,7 +19,7 @@ use arrow::array::{ArrayRef, NullArray};
 use frazil_dataflow::layout;
 use frazil_planner::catalog::{Catalog, Object, ObjectId, ObjectKind};
 use frazil_planner::query::IndexRead;
-use frazil_storage::{ByteRows, KeyRange, RunStack, StateView, StoredRelation};
+use frazil_storage::{ByteRows, KeyRange, Layout, RunStack, StateView, StoredRelation};
 use frazil_types::{Batch, Error, Result, SqlState};
 use tokio::sync::OwnedMutexGuard;
 
@@ -32,6 +32,7 @@ use super::snapshot::Snapshot;
 use super::time::TimeNote;
 use super::writer::Writer;
 use super::{Engine, RowSource, Spool, mirrors, system_tables};
+use crate::cluster::Pin;
 
 pub struct Transaction {
     engine: Engine,
@@ -152,6 +153,20 @@ impl Transaction {
         }
     }
 
+    /// If the rows that [`Self::scan`] gives are spread over nodes, and each has its own as they are to
+    /// this transaction: that epoch.
+    pub fn spread(&self, object: &Object) -> Result<Option<Arc<Pin>>> {
+        let Some(pin) = self.snapshot.pin.as_ref().filter(|it| it.node.placement.nodes > 1) else {
+            return Ok(None);
+        };
+        let relation = layout::rows(object);
+        let is_spread =
+            matches!(object.kind, ObjectKind::Table(_) | ObjectKind::MaterializedView(_))
+                && relation.layout != Layout::Log
+                && !self.state.has_writes_to(&relation.state.range())?;
+        Ok(is_spread.then(|| pin.clone()))
+    }
+
     /// The stored rows of a table or view that have these values in `Object::key`.
     pub fn lookup(&mut self, object: &Arc<Object>, key: &Batch) -> Result<Batch> {
         self.check_readable(object)?;
@@ -230,7 +245,7 @@ impl Transaction {
 
 /// The rows that are stored under these keys, in their order.
 fn rows_at(relation: &StoredRelation, keys: &ByteRows, state: &StateView) -> Result<Batch> {
-    let mut rows = relation.decoder()?;
+    let (mut rows, state) = (relation.decoder()?, state.having(keys)?);
     for key in keys.iter() {
         state.get(key)?.map_or(Ok(()), |row| rows.push(&row))?;
     }

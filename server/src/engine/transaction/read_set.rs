@@ -85,8 +85,10 @@ impl ReadSet {
     }
 
     fn keys_differ(&self, table: ObjectId, old: &Snapshot, new: &Snapshot) -> Result<bool> {
-        for key in self.keys.get(&table).into_iter().flat_map(ByteRows::iter) {
-            if old.state.get(key)? != new.state.get(key)? {
+        let Some(keys) = self.keys.get(&table) else { return Ok(false) };
+        let (old, new) = (old.state.having(keys)?, new.state.having(keys)?);
+        for key in keys.iter() {
+            if old.get(key)? != new.get(key)? {
                 return Ok(true);
             }
         }

@@ -1,0 +1,248 @@
+//! A source whose partitions are spread over the nodes.
+//!
+//! Each node fetches and decodes its share. A member parks the rows, and tells the leader only of the
+//! offsets, the rejected messages and the event times. So the epoch loop still sees one reader, and alone
+//! decides what an epoch holds. When it takes a parked batch, the member feeds that to its own workers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use arrow::array::{ArrayRef, NullArray};
+use crossbeam_channel::{Receiver, Sender, bounded};
+use frazil_connectors::{
+    Offsets, Origin, Parked, Read, Rejected, Share, Source, SourceBatch, SourceReader, node_lost,
+};
+use frazil_planner::catalog::Object;
+use frazil_types::{Batch, Error, Result};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::Leader;
+use super::network::{Link, Purpose};
+use super::protocol::Order;
+use crate::engine::{Connectors, catch_panic, spawn};
+
+const PATIENCE: Duration = Duration::from_millis(200);
+
+/// Each `()` that follows is answered with a `Result<Option<Notice>>`.
+#[derive(Serialize, Deserialize)]
+struct Job {
+    source: Arc<Object>,
+    unread: Vec<usize>,
+    from: Offsets,
+    share: Share,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Notice {
+    /// `None` if it has no rows.
+    number: Option<u64>,
+    rows: usize,
+    bytes: usize,
+    /// If there is a watermark: the rows, with only the columns that it reads.
+    times: Option<Batch>,
+    origins: Vec<Origin>,
+    rejected: Vec<Rejected>,
+    offsets: Offsets,
+}
+
+/// The source, with a reader on each node behind its `follow`.
+pub fn spread(
+    inner: Arc<dyn Source>,
+    (source, unread): (&Object, &[usize]),
+    leader: &Arc<Leader>,
+) -> Arc<dyn Source> {
+    let (source, unread) = (Arc::new(source.clone()), unread.to_vec());
+    Arc::new(Spread { inner, source, unread, leader: leader.clone() })
+}
+
+struct Spread {
+    inner: Arc<dyn Source>,
+    source: Arc<Object>,
+    unread: Vec<usize>,
+    leader: Arc<Leader>,
+}
+
+impl Source for Spread {
+    fn start_offsets(&self) -> Result<Offsets> {
+        self.inner.start_offsets()
+    }
+
+    fn end_offsets(&self) -> Result<Offsets> {
+        self.inner.end_offsets()
+    }
+
+    fn can_replay(&self, from: &Offsets, until: &Offsets) -> Result<bool> {
+        self.inner.can_replay(from, until)
+    }
+
+    fn replay(&self, from: &Offsets, until: &Offsets) -> Result<Box<dyn SourceReader>> {
+        self.inner.replay(from, until)
+    }
+
+    fn follow(&self, from: &Offsets) -> Result<Box<dyn SourceReader>> {
+        let (nodes, (out, reads)) = (self.leader.node.placement.nodes, bounded(1));
+        for node in 0..nodes {
+            // So that the topics of one partition do not all fall to one node.
+            let number = ((node + self.source.id.0 as usize) % nodes) as u32;
+            let share = Share { number, of: nodes as u32 };
+            let reader = match node {
+                0 => self.inner.follow_share(from, share)?,
+                _ => self.follow_on(node, from, share)?,
+            };
+            let out = out.clone();
+            spawn("share", move || pass_on(node, reader, &out))?;
+        }
+        Ok(Box::new(Shares { reads, has_answered: vec![false; nodes] }))
+    }
+}
+
+impl Spread {
+    fn follow_on(
+        &self,
+        node: usize,
+        from: &Offsets,
+        share: Share,
+    ) -> Result<Box<dyn SourceReader>> {
+        let link = self.leader.node.network.try_link(node, Purpose::Source);
+        let mut link = link.map_err(|failure| node_lost(node, failure))?;
+        let (source, unread) = (self.source.clone(), self.unread.clone());
+        link.send(&Job { source, unread, from: from.clone(), share })?;
+        Ok(Box::new(RemoteShare { link, leader: self.leader.clone() }))
+    }
+}
+
+fn pass_on(node: usize, mut reader: Box<dyn SourceReader>, out: &Sender<(usize, Result<Read>)>) {
+    loop {
+        let read = catch_panic(|| reader.read(PATIENCE));
+        let has_failed = read.is_err();
+        if out.send((node, read)).is_err() || has_failed {
+            return;
+        }
+    }
+}
+
+struct Shares {
+    reads: Receiver<(usize, Result<Read>)>,
+    has_answered: Vec<bool>,
+}
+
+impl SourceReader for Shares {
+    /// To be idle is to be well, which one share cannot say for another.
+    fn read(&mut self, _: Duration) -> Result<Read> {
+        loop {
+            let (node, read) = self.reads.recv().map_err(Error::internal)?;
+            self.has_answered[node] = true;
+            if !matches!(read, Ok(Read::Idle)) || !self.has_answered.contains(&false) {
+                return read;
+            }
+        }
+    }
+}
+
+struct RemoteShare {
+    link: Link,
+    leader: Arc<Leader>,
+}
+
+impl SourceReader for RemoteShare {
+    fn read(&mut self, _: Duration) -> Result<Read> {
+        let notice: Result<_> = self.link.send(&()).and_then(|()| self.link.receive())?;
+        let Some(Notice { number, rows, bytes, times, origins, rejected, offsets }) = notice?
+        else {
+            return Ok(Read::Idle);
+        };
+        let (node, leader) = (self.link.node(), self.leader.clone());
+        let parked = number.map(|number| Box::new(Claim { leader, node, number, bytes }) as _);
+        let rows = times.unwrap_or_else(|| Batch::new(Vec::new(), rows));
+        Ok(Read::Batch(SourceBatch {
+            rows,
+            origins,
+            rejected,
+            offsets,
+            parked,
+            ..SourceBatch::default()
+        }))
+    }
+}
+
+struct Claim {
+    leader: Arc<Leader>,
+    node: usize,
+    number: u64,
+    bytes: usize,
+}
+
+impl Parked for Claim {
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn feed(&self) -> Result<()> {
+        self.leader.order(self.node, &Order::Feed(self.number))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.leader.discarded.lock().push(self.number);
+    }
+}
+
+/// The batches that a member has decoded, and that no epoch has taken yet.
+pub struct Parking {
+    batches: Mutex<HashMap<u64, (Arc<Object>, SourceBatch)>>,
+    next_number: AtomicU64,
+}
+
+impl Parking {
+    /// No two nodes use the same number.
+    pub fn new(node: usize) -> Self {
+        Self { batches: Mutex::default(), next_number: ((node as u64) << 48).into() }
+    }
+
+    pub fn take(&self, number: u64) -> Result<(Arc<Object>, SourceBatch)> {
+        self.batches.lock().remove(&number).ok_or_else(|| Error::internal("a batch is not parked"))
+    }
+
+    pub fn discard(&self, numbers: &[u64]) {
+        numbers.iter().for_each(|number| drop(self.batches.lock().remove(number)));
+    }
+
+    /// Reads a share for as long as the leader asks.
+    pub fn serve(&self, mut link: Link, connectors: &Connectors) -> Result<()> {
+        let Job { source, unread, from, share } = link.receive()?;
+        let opened = connectors.decoding(&source, &unread);
+        let mut reader = opened.and_then(|(it, _)| it.follow_share(&from, share));
+        loop {
+            link.receive::<()>()?;
+            let read = reader.as_mut().map_err(|error| error.clone());
+            link.send(&read.and_then(|it| catch_panic(|| it.read(PATIENCE))).map(
+                |read| match read {
+                    Read::Batch(batch) => Some(self.park(&source, batch)),
+                    Read::Idle | Read::End => None,
+                },
+            ))?;
+        }
+    }
+
+    fn park(&self, source: &Arc<Object>, mut batch: SourceBatch) -> Notice {
+        let (rows, bytes) = (batch.rows.len(), batch.rows.memory_size());
+        let times = source.watermark_rule().map(|rule| {
+            let absent: ArrayRef = Arc::new(NullArray::new(rows));
+            let mut columns = vec![absent; batch.rows.columns().len()];
+            let mut keep = |&column: &usize| columns[column] = batch.rows.column(column).clone();
+            keep(&rule.column);
+            rule.value.expr.visit_columns(&mut keep);
+            Batch::new(columns, rows)
+        });
+        let (rejected, offsets) =
+            (std::mem::take(&mut batch.rejected), std::mem::take(&mut batch.offsets));
+        let origins = batch.origins.clone();
+        let number = (rows > 0).then(|| self.next_number.fetch_add(1, Ordering::Relaxed));
+        self.batches.lock().extend(number.map(|number| (number, (source.clone(), batch))));
+        Notice { number, rows, bytes, times, origins, rejected, offsets }
+    }
+}
