@@ -10,7 +10,7 @@ RELEASE_PYTEST := export FRAZIL_BIN="$(CARGO_TARGET_DIR)/release/frazil" && $(PY
 
 .PHONY: help demo example deb build release test lint bench lake-bench cdc-bench crash-campaign cdc-campaign \
 	differential-campaign write-campaign query-campaign memory-campaign lake-campaign \
-	chaos-campaign fuzz soak restart-check engines-check superset-check install-check
+	chaos-campaign cluster-campaign fuzz soak restart-check engines-check superset-check install-check
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -77,6 +77,9 @@ lake-campaign: release ## Write 50 million rows, 1,000 partitions and 1,000 comm
 
 chaos-campaign: release ## Put Kafka, a capture, views and sinks through 500 faults
 	$(RELEASE_PYTEST) tests/test_chaos.py --faults 500 --seed random $(ARGS)
+
+cluster-campaign: release ## Put three nodes through 200 faults, with each kind of checkpoint
+	$(RELEASE_PYTEST) tests/test_cluster_chaos.py --cluster-faults 200 --seed random $(ARGS)
 
 fuzz: ## Fuzz the SQL parser and planner, and the readers of values, messages and change logs
 	fuzz/run.sh $(or $(ARGS),600)

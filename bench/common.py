@@ -10,8 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,6 +36,7 @@ class Server:
     sql: psycopg.Connection
     catalog: RestCatalog
     url: str
+    nodes: list["Node"]
 
     def usage(self) -> Usage:
         """What every thread of the process has used since it started."""
@@ -139,35 +140,57 @@ def wait_for(what: str, is_ready: Callable[[], bool], timeout: float, pause: flo
         time.sleep(pause)
 
 
-def free_ports() -> tuple[int, int]:
-    with socket.create_server((HOST, 0)) as first, socket.create_server((HOST, 0)) as second:
-        return first.getsockname()[1], second.getsockname()[1]
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
+class Node:
+    """A process that can be killed, and started again on the same directory and ports."""
+
+    def __init__(self, binary: Path, data: str, flags: Sequence[str], ports: Sequence[int]):
+        sql, http = (f"{HOST}:{port}" for port in ports)
+        self.url, self.http = f"postgresql://root@{sql}/dev", f"http://{http}"
+        self._command = [str(binary), "serve", "--data-dir", data, *flags]
+        self._command += ["--listen", sql, "--http", http]
+        self.start()
+
+    def start(self) -> None:
+        settings = {
+            "FRAZIL_LOG": "warn,frazil_server::cluster=error",
+            "FRAZIL_CLUSTER_KEY": "only for a benchmark",
+        }
+        self.process = subprocess.Popen(self._command, env={**settings, **os.environ})
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def is_serving(self) -> bool:
+        if self.process.poll() is not None:
+            sys.exit(f"the server ended with status {self.process.returncode}")
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url):
+            return True
+        return False
 
 
 @contextmanager
-def serve(binary: Path, *flags: str) -> Iterator[Server]:
-    """A server on a new data directory."""
-    sql_port, http_port = free_ports()
-
-    def is_listening() -> bool:
-        if process.poll() is not None:
-            sys.exit(f"the server ended with status {process.returncode}")
-        with socket.socket() as probe:
-            return probe.connect_ex((HOST, sql_port)) == 0
-
-    with tempfile.TemporaryDirectory(prefix="frazil-bench-") as data:
-        command = [str(binary), "serve", "--data-dir", data, *flags]
-        command += ["--listen", f"{HOST}:{sql_port}", "--http", f"{HOST}:{http_port}"]
-        process = subprocess.Popen(command, env={"FRAZIL_LOG": "warn", **os.environ})
-        try:
-            wait_for("the server", is_listening, timeout=60, pause=0.05)
-            url = f"postgresql://root@{HOST}:{sql_port}/dev"
-            with psycopg.connect(url, autocommit=True) as sql:
-                uri = f"http://{HOST}:{http_port}/iceberg"
-                yield Server(process, sql, RestCatalog("frazil", uri=uri), url)
-        finally:
-            process.kill()
-            process.wait()
+def serve(binary: Path, *flags: str, nodes: int = 1) -> Iterator[Server]:
+    """A server on a new data directory, or a cluster."""
+    ports, started = free_ports(3 * nodes), list[Node]()
+    peers = ",".join(f"{HOST}:{port}" for port in ports[2::3])
+    with ExitStack() as stack:
+        for number in range(nodes):
+            data = stack.enter_context(tempfile.TemporaryDirectory(prefix="frazil-bench-"))
+            place = [f"--node={number}", f"--peers={peers}"] * (nodes > 1)
+            started.append(Node(binary, data, [*flags, *place], ports[3 * number :][:2]))
+            stack.callback(started[-1].kill)
+        wait_for("the server", lambda: all(it.is_serving() for it in started), 60, pause=0.05)
+        first = started[0]
+        with psycopg.connect(first.url, autocommit=True) as sql:
+            catalog = RestCatalog("frazil", uri=f"{first.http}/iceberg")
+            yield Server(first.process, sql, catalog, first.url, started)
 
 
 @dataclass(frozen=True)
@@ -189,8 +212,8 @@ class Setup:
             samples.append(measure())
         return samples
 
-    def serve(self, *flags: str) -> AbstractContextManager[Server]:
-        return serve(self.programs / "frazil", *flags)
+    def serve(self, *flags: str, nodes: int = 1) -> AbstractContextManager[Server]:
+        return serve(self.programs / "frazil", *flags, nodes=nodes)
 
     def wants(self, query: str) -> bool:
         return not self.queries or query in self.queries

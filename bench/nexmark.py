@@ -168,7 +168,7 @@ def _check(d: Dialect, name: str, events: int) -> str:
     }.get(name, "SELECT * FROM answer")
 
 
-def _script(d: Dialect, name: str, streams: list[str], events: int) -> Script:
+def _script(d: Dialect, name: str, streams: list[str], events: int, splits: int) -> Script:
     query, tables = queries(d)[name], []
     came = d.either(", came TIMESTAMPTZ AS proctime()", ", came AS PROCTIME()") * ("came" in query)
     for stream in streams:
@@ -176,7 +176,8 @@ def _script(d: Dialect, name: str, streams: list[str], events: int) -> Script:
         tables.append(
             d.either(
                 f"""CREATE SOURCE {columns.replace("(3)", "")} WITH (connector = 'nexmark',
-                nexmark.table.type = '{stream}', nexmark.event.num = {events})""",
+                nexmark.table.type = '{stream}', nexmark.event.num = {events},
+                nexmark.split.num = {splits})""",
                 f"""CREATE TABLE {columns}
                 WITH ('connector' = 'nexmark', 'kind' = '{stream}', 'events' = '{events}')""",
             )
@@ -193,12 +194,14 @@ def _script(d: Dialect, name: str, streams: list[str], events: int) -> Script:
     return Script(tables, query, _check(d, name, events))
 
 
-def job(name: str, events: int) -> Job:
+def job(name: str, events: int, splits: int = 1) -> Job:
     """Each side makes only the streams and columns that the query reads."""
     query = queries(FRAZIL)[name]
     streams = [it for it in STREAMS if re.search(rf"(FROM |JOIN |TUMBLE\(|HOP\(|a, ){it}\b", query)]
     rows = sum(STREAMS[stream][0] for stream in streams) * (events // 50)
-    scripts = (_script(dialect, name, streams, events // 50 * 50) for dialect in (FRAZIL, FLINK))
+    scripts = (
+        _script(dialect, name, streams, events // 50 * 50, splits) for dialect in (FRAZIL, FLINK)
+    )
     return Job(next(scripts), next(scripts), rows)
 
 

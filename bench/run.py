@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+import cluster
 import freshness
 import nexmark
 import orders
@@ -23,6 +24,9 @@ PARTS = {
     "growth": scaling.measure_growth,
     "views": scaling.measure_views,
     "tpch": tpch.measure,
+    "cluster": cluster.measure,
+    "return": cluster.measure_return,
+    "latency": cluster.measure_writes,
 }
 
 

@@ -22,6 +22,7 @@ def pytest_addoption(parser):
     parser.addoption("--seed", default="1", help="for the random tests: a number, or 'random'")
     parser.addoption("--kills", type=int, default=4, help="how often the crash test kills")
     parser.addoption("--faults", type=int, default=16, help="how many the chaos test causes")
+    parser.addoption("--cluster-faults", type=int, default=7, help="the same for a cluster")
     parser.addoption("--minutes", type=float, default=60, help="how long the soak lasts")
     parser.addoption("--rounds", type=int, default=6, help="rounds of writes to compare views over")
     parser.addoption("--queries", type=int, default=500, help="random queries to compare")

@@ -2,21 +2,14 @@
 
 import re
 import shutil
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import assert_same_rows, binary, eventually, unique_name
+from harness import assert_same_rows, eventually, unique_name
 from harness.captures import await_stop
-
-
-def run(*words, env=None, status=0) -> str:
-    command = ["env", *(f"{name}={value}" for name, value in (env or {}).items()), binary(), *words]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == status, done.stderr
-    return done.stdout + done.stderr
+from harness.frazil import run
 
 
 def back_up(server, to, *flags, **settings) -> str:

@@ -65,6 +65,15 @@ def test_the_pipeline_and_its_iceberg_table(frazil, page):
     expect(page.locator("#trouble")).to_have_text("The server does not answer.")
 
 
+@pytest.mark.parametrize("nodes", [3])
+def test_every_node_is_shown(frazil, page):
+    page.goto(frazil.http_url)
+    page.get_by_role("link", name="Nodes").click()
+    for address in frazil.addresses:
+        expect(page.get_by_role("row", name=address)).to_contain_text("MiB")
+    keep(page, "nodes")
+
+
 def test_a_load_shows_its_progress(stock, page):
     stock.execute("INSERT INTO stock SELECT g, g FROM generate_series(4, 1000) g")
     stock.execute("SET background_ddl = on")

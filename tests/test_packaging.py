@@ -24,11 +24,14 @@ def test_the_chart_lints_and_renders():
     helm, values = install("helm") / "helm", "--set=secret=login,tlsSecret=identity"
     output_of(helm, "lint", "--strict", values, DOCKER / "chart")
     rendered = output_of(helm, "template", "views", values, DOCKER / "chart")
-    assert re.findall(r"^kind: (\w+)", rendered, re.M) == ["Service", "StatefulSet"]
+    assert re.findall(r"^kind: (\w+)", rendered, re.M) == ["Service", "Service", "StatefulSet"]
     assert rendered.count('"scheme":"HTTPS"') == 3
     assert_variables_are_read(rendered + (DOCKER / "Dockerfile").read_text())
     plain = output_of(helm, "template", "--set=secret=login", DOCKER / "chart")
-    assert "tls" not in plain.lower()
+    assert "tls" not in plain.lower() and "FRAZIL_PEERS" not in plain
+    shrinking = output_of(helm, "template", "db", f"{values},nodes=2,leaving=1", DOCKER / "chart")
+    assert "replicas: 3" in shrinking and '"db-0.db-nodes:4568,db-1.db-nodes:4568"' in shrinking
+    assert_variables_are_read(shrinking)
     unset = subprocess.run([helm, "template", DOCKER / "chart"], capture_output=True, text=True)
     assert unset.returncode and "FRAZIL_ROOT_PASSWORD" in unset.stderr
 

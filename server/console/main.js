@@ -3,12 +3,13 @@
 import { editor } from "./editor.js";
 import { errors } from "./errors.js";
 import { lake } from "./lake.js";
+import { nodes } from "./nodes.js";
 import { html } from "./page.js";
 import { pipeline } from "./pipeline.js";
 import { run, settings } from "./sql.js";
 
 const pages = new Map(
-  Object.entries({ pipeline: pipeline(), sql: editor(), errors: errors(), iceberg: lake() }),
+  Object.entries({ pipeline: pipeline(), sql: editor(), errors: errors(), iceberg: lake(), nodes: nodes() }),
 );
 const [main, trouble, database, user] = ["main", "#trouble", "#database", "#user"].map((it) =>
   document.querySelector(it),

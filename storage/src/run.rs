@@ -263,6 +263,8 @@ impl Serialize for Run {
 
 impl<'de> Deserialize<'de> for Run {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Self::unpack(ByteBuf::deserialize(from)?.into_vec()).map_err(serde::de::Error::custom)
+        let block = Self::unpack(ByteBuf::deserialize(from)?.into_vec());
+        // The lengths in a block must not count in its size, by which outboxes are measured.
+        block.map(|block| Self::default().merged(&block)).map_err(serde::de::Error::custom)
     }
 }

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -21,6 +22,14 @@ def binary(name: str = "frazil") -> Path:
     path = Path(os.environ.get(variable) or target / "debug" / name)
     assert path.is_file(), f"{path} is missing: run `make build`, or set {variable}"
     return path.resolve()
+
+
+def run(*words, env: Mapping[str, str] | None = None, status: int = 0) -> str:
+    """What a command of Frazil's prints."""
+    command = ["env", *(f"{name}={value}" for name, value in (env or {}).items()), binary(), *words]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
 
 
 class Frazil(Database):

@@ -1,11 +1,21 @@
 {{- $health := dict "path" "/healthz" "port" "http" "scheme" (ternary "HTTP" "HTTPS" (empty .Values.tlsSecret)) -}}
+{{- $pods := add .Values.nodes .Values.leaving -}}
+{{- $peers := list -}}
+{{- if or (gt $pods 1) .Values.settings.checkpoints -}}
+{{- range until (int .Values.nodes) -}}
+{{- $peers = append $peers (printf "%s-%d.%s-nodes:4568" $.Release.Name . $.Release.Name) -}}
+{{- end -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: {{ .Release.Name }}
 spec:
-  replicas: 1
-  serviceName: {{ .Release.Name }}
+  replicas: {{ $pods }}
+  serviceName: {{ .Release.Name }}-nodes
+  podManagementPolicy: Parallel
+  # Nodes of different versions or sizes refuse each other, so a rolling update would stall.
+  updateStrategy: { type: {{ ternary "OnDelete" "RollingUpdate" (gt $pods 1) }} }
   selector:
     matchLabels: { app.kubernetes.io/name: frazil, app.kubernetes.io/instance: {{ quote .Release.Name }} }
   template:
@@ -24,6 +34,11 @@ spec:
           env:
             {{- range $name, $value := .Values.settings }}
             - { name: FRAZIL_{{ $name | upper | replace "-" "_" }}, value: {{ quote $value }} }
+            {{- end }}
+            {{- if $peers }}
+            - { name: FRAZIL_PEERS, value: {{ join "," $peers | quote }} }
+            - name: FRAZIL_NODE
+              valueFrom: { fieldRef: { fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']" } }
             {{- end }}
             {{- if .Values.tlsSecret }}
             - { name: FRAZIL_TLS_CERT, value: /tls/tls.crt }

@@ -130,12 +130,15 @@ impl Member {
 
 fn commit(node: &Node, mut leader: Link, epochs: &Receiver<(Epoch, WriteSet)>) -> Result<()> {
     for (epoch, writes) in epochs {
-        let prepare = || until_there_is_room(|| node.store.prepare(epoch, &writes));
+        let prepare = || {
+            let prepared = until_there_is_room(|| node.store.prepare(epoch, &writes));
+            prepared.inspect(|_| crash_point("after-prepare"))
+        };
         let prepared = (!writes.is_empty()).then(prepare).transpose()?;
         leader.send(&Prepared)?;
         let Decided { wants_checkpoint } = leader.receive()?;
         if let Some(prepared) = prepared {
-            crash_point("between-commit-steps");
+            crash_point("before-apply");
             until_there_is_room(|| node.store.apply(&prepared))?;
         }
         node.shelf.applied(

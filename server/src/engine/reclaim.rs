@@ -31,15 +31,15 @@ pub async fn run(engine: Engine) {
         if drop_seen.await.is_err() {
             return;
         }
+        if engine.cluster().is_some() {
+            // Nodes let go of older epochs only as they stage a new one.
+            drop(engine.flush().await);
+        }
     }
 }
 
 async fn free(engine: &Engine, gaps: Vec<KeyRange>) -> Result<()> {
     let (store, cluster) = (engine.store().clone(), engine.cluster().cloned());
-    if cluster.is_some() {
-        // The nodes let go of older epochs as they stage a new one.
-        engine.flush().await?;
-    }
     blocking(move || {
         store.reclaim(&gaps, WORTH_A_COMPACTION)?;
         cluster.map_or(Ok(()), |leader| leader.node.reclaim_elsewhere(gaps, WORTH_A_COMPACTION))

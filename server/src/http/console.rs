@@ -22,7 +22,7 @@ const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "icon.svg";
     "text/javascript; charset=utf-8":
         "chart.js", "editor.js", "errors.js", "format.js", "graph.js", "lake.js", "main.js",
-        "page.js", "pipeline.js", "sql.js";
+        "nodes.js", "page.js", "pipeline.js", "sql.js";
 };
 
 pub fn routes() -> Router<Gate> {
