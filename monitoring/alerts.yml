@@ -17,6 +17,11 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "The disk has {{ $value | humanizePercentage }} left." }
+      - alert: FrazilCheckpointsFailing
+        expr: frazil_checkpoint_failing == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "No checkpoint can be stored, so sinks wait. The log says why." }
       - alert: FrazilOverMemoryLimit
         expr: frazil_memory_bytes > frazil_memory_limit_bytes
         for: 10m

@@ -15,7 +15,7 @@ import psycopg
 import pytest
 import trustme
 
-from harness import assert_same_rows, eventually, unique_name, with_options
+from harness import HOST, assert_same_rows, eventually, unique_name, with_options
 from harness.database import refusal
 from harness.lake import ACCESS_KEY, REGION, SECRET_KEY
 
@@ -237,8 +237,35 @@ def test_a_stranger_on_the_peers_port_harms_nothing(stock):
     assert stock.value("SELECT sum(amount) FROM stock") == 60
 
 
-def test_a_member_asks_for_passwords_too(new_frazil):
-    cluster = new_frazil(env={"FRAZIL_ROOT_PASSWORD": "open"})
+def test_silent_strangers_keep_no_node_out(stock):
+    host, port = stock.addresses[0].split(":")
+    stock.nodes[1].kill()
+    eventually(lambda: "waiting" in stock.nodes[0].process.output().splitlines()[-1])
+    with contextlib.ExitStack() as stack:
+        first, *_ = (
+            stack.enter_context(socket.create_connection((host, port))) for _ in range(300)
+        )
+        first.settimeout(2)
+        while first.recv(100):
+            pass
+        stock.start()
+
+
+def test_a_member_lets_go_of_a_client_that_the_leader_has(frazil):
+    def open_files():
+        return len(os.listdir(f"/proc/{frazil.nodes[1].process.pid}/fd"))
+
+    before = open_files()
+    with contextlib.ExitStack() as stack:
+        for _ in range(20):
+            client = stack.enter_context(socket.create_connection((HOST, frazil.nodes[1].port)))
+            client.sendall(b"\0\0\0\x08none")
+            assert client.recv(1) == b"E"
+        eventually(lambda: open_files() < before + 10)
+
+
+def test_a_member_asks_for_passwords_too(new_frazil, tmp_path):
+    cluster = new_frazil(f"--checkpoints={tmp_path}/kept", env={"FRAZIL_ROOT_PASSWORD": "open"})
     with pytest.raises(psycopg.OperationalError, match="password"):
         cluster.nodes[1].connect()
     assert cluster.nodes[1].as_user("root", "open").value("SELECT 1") == 1

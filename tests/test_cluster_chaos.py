@@ -13,7 +13,8 @@ import psycopg
 import pytest
 
 from harness import Cluster, Kafka, Lake, Postgres, SeaweedFS, eventually
-from harness.islands import Islands
+from harness.islands import Islands, has_own_network, run_in_own_network
+from harness.process import install
 from harness.upstream import Upstream
 from workloads.books import MONEY, SINKS, UPSTREAM, VIEWS, Load
 
@@ -97,11 +98,17 @@ class Faults:
             assert cluster.nodes[2].process.wait() == 0
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make network namespaces for a thread")
+@pytest.mark.skipif(os.geteuid() != 0, reason="Postgres cannot run as root of a user namespace")
 @pytest.mark.parametrize("checkpoint_interval", [0, 2])
 def test_views_and_tables_end_equal_to_postgres(
-    new_frazil, checkpoint_interval, tmp_path, rng, pytestconfig, monkeypatch
+    new_frazil, checkpoint_interval, tmp_path, rng, request, monkeypatch
 ):
+    seed, count = request.config.option.seed, request.config.option.cluster_faults
+    if not has_own_network():
+        # Nothing can be fetched from in there.
+        install("seaweedfs"), install("postgres")
+        run_in_own_network(request.node.nodeid, f"--seed={seed}", f"--cluster-faults={count}")
+        return
     (tmp_path / "s3").mkdir()
     with (
         Islands.made(3, tmp_path) as islands,
@@ -137,7 +144,7 @@ def test_views_and_tables_end_equal_to_postgres(
             )
 
         load = Load(cluster, topic, upstream, rng, may_go_back=checkpoint_interval > 0)
-        faults, count = Faults(cluster, islands, rng), pytestconfig.option.cluster_faults
+        faults = Faults(cluster, islands, rng)
         rounds = (rng.sample(FAULTS, len(FAULTS)) for _ in itertools.count())
         plan = list(itertools.islice(itertools.chain.from_iterable(rounds), count))
 

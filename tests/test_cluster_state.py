@@ -211,6 +211,37 @@ def test_a_cluster_that_has_been_replaced_commits_nothing(checkpointed, outside_
     outside_lake.await_rows("t", [(1,), (2,), (4,)])
 
 
+def test_a_cluster_that_has_gone_back_leaves_its_checkpoints_alone(checkpointed):
+    cluster = checkpointed(0)
+    cluster.kill()
+    for node in cluster.nodes:
+        shutil.copytree(node.data_dir, node.data_dir.with_name("copy"))
+    cluster.start()
+    cluster.execute("CREATE TABLE t AS SELECT 1 AS n")
+    cluster.kill()
+    for number, node in enumerate(cluster.nodes):
+        node.data_dir = node.data_dir.with_name("copy")
+        cluster.configure(number).spawn()
+    assert cluster.nodes[0].process.wait() == 1 and "older than its own" in cluster.log()
+    cluster.lose_disk(0)
+    cluster.start()
+    assert cluster.value("TABLE t") == 1
+
+
+def test_a_disk_that_comes_back_during_a_rebuild_loses_nothing(checkpointed, tmp_path):
+    cluster = checkpointed(3600)
+    cluster.execute("CREATE TABLE t (n int)")
+    cluster.execute("INSERT INTO t VALUES (1)")
+    member = cluster.nodes[1]
+    member.kill()
+    own, member.data_dir = member.data_dir, tmp_path / "not mounted"
+    assert member.spawn({"FAILPOINTS": "after-download=return"}).wait() == -signal.SIGABRT
+    member.data_dir = own
+    cluster.start()
+    cluster.execute("CREATE TABLE copy AS TABLE t")
+    assert cluster.value("TABLE copy") == 1
+
+
 def test_a_member_that_has_been_replaced_is_refused(checkpointed, tmp_path):
     cluster = checkpointed(0)
     cluster.execute("CREATE TABLE t AS SELECT 1 AS n")

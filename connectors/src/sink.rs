@@ -148,6 +148,12 @@ pub trait Outbox: Send + Sync {
 
     /// Changes the state at once, atomically and durably, and trims nothing. Later reads see it.
     async fn save(&self, changes: Vec<StateChange>) -> Result<()>;
+
+    /// Waits until no lost disk can take back the changes on offer, or the state so far. A sink whose
+    /// state is about a commit calls this just before that. For the others the server does.
+    async fn secure(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub type StateEntry = (Vec<u8>, Vec<u8>);

@@ -1,20 +1,31 @@
 """Hosts in network namespaces, whose links to each other can be cut or slowed.
 
-The test's thread moves to a namespace of its own, which routes between them, so whatever it starts
-from then on is in there too. The hosts have no loopback: for them, 127.0.0.1 is the test's.
+The test runs in a namespace too, which routes between them. The hosts have no loopback: for them,
+127.0.0.1 is the test's, where its services listen.
 """
 
-import ctypes
 import os
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from harness.process import Process, install
+from harness.process import REPOSITORY, Process, install
 
-CLONE_NEWNET = 0x40000000
+INSIDE = "FRAZIL_TEST_HAS_OWN_NETWORK"
 LOCALNET = "echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet"
+
+
+def has_own_network() -> bool:
+    return INSIDE in os.environ
+
+
+def run_in_own_network(test: str, *options: str) -> None:
+    """In a new process, since the pools of threads in this one cannot move. It takes root."""
+    install("namespaces")
+    command = ["unshare", "--net", sys.executable, "-m", "pytest", "-qs", "--timeout=0", test]
+    subprocess.run([*command, *options], cwd=REPOSITORY, env=os.environ | {INSIDE: "1"}, check=True)
 
 
 def _run(script: str, *launcher: str) -> None:
@@ -30,13 +41,9 @@ class Islands:
     @classmethod
     @contextmanager
     def made(cls, count: int, directory: Path) -> Iterator["Islands"]:
-        """It takes root."""
-        install("namespaces")
-        libc, islands = ctypes.CDLL(None, use_errno=True), cls()
-        with open("/proc/thread-self/ns/net") as home, ExitStack() as stack:
-            if libc.unshare(CLONE_NEWNET):
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-            stack.callback(libc.setns, home.fileno(), CLONE_NEWNET)
+        assert has_own_network()
+        islands = cls()
+        with ExitStack() as stack:
             _run(f"ip link set lo up; {LOCALNET}; echo 1 > /proc/sys/net/ipv4/ip_forward")
             for number in range(count):
                 keep = ["unshare", "--net", "sh", "-c", "echo up; exec sleep infinity"]

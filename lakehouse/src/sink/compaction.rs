@@ -142,6 +142,7 @@ impl IcebergSink {
             ledger::offer(outbox, &job.files, table).await?;
             let point = draft.point_on(table);
             let attempt = self.prepare_commit(&mut draft, table, Summary::new()).await?;
+            outbox.secure().await?;
             if let Err(error) = self.commit(table, attempt, Summary::new()).await {
                 // Even a refusal is checked: a proxy may have sent the commit twice.
                 let metadata = self.target.load().await?.metadata;

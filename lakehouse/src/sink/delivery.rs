@@ -69,6 +69,9 @@ impl IcebergSink {
                 Ok(attempt) => attempt,
                 Err(error) => return Err(staged.abandon(error).await),
             };
+            if let Err(error) = outbox.secure().await {
+                return Err(staged.abandon(error).await);
+            }
             crash_point("after-iceberg-files");
             self.delivery_in_doubt = true;
             let error = match self.commit(&table, attempt, properties).await {

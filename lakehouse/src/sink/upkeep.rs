@@ -258,6 +258,7 @@ impl IcebergSink {
             return Ok(false);
         }
         ledger::note_expiring(outbox, table, &ids).await?;
+        outbox.secure().await?;
         match self.target.remove_snapshots(table, ids).await {
             Err(error) if error.failure != Failure::Conflict => return Err(error.into()),
             _ => crash_point("after-iceberg-expiry"),

@@ -38,7 +38,7 @@ pub struct Manifest {
     files: Vec<Entry>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Membership {
     pub cluster: Uuid,
     pub nodes: usize,

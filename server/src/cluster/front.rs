@@ -2,16 +2,22 @@
 //! leader's own ports, byte for byte.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use frazil_types::{Error, SqlState};
 use rustls::ServerConfig;
+use tokio::io::{AsyncWriteExt, copy};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 use super::network::{Network, Purpose};
 use crate::door::{Door, Doors, tune};
 use crate::{http, wire};
+
+/// How long a client may stay once the leader has hung up.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// It never ends.
 pub async fn refuse_clients(
@@ -43,7 +49,19 @@ pub async fn pass_on(door: Door, network: Arc<Network>, purpose: fn(SocketAddr) 
             tune(&client).ok()?;
             let mut leader =
                 TcpStream::from_std(network.dial(0, purpose(address)).await.ok()?).ok()?;
-            tokio::io::copy_bidirectional(&mut client, &mut leader).await.ok()
+            let ((mut asked, mut to_client), (mut answered, mut to_leader)) =
+                (client.split(), leader.split());
+            let mut up = pin!(async {
+                copy(&mut asked, &mut to_leader).await.and(to_leader.shutdown().await)
+            });
+            let mut down = pin!(async {
+                copy(&mut answered, &mut to_client).await.and(to_client.shutdown().await)
+            });
+            tokio::select! {
+                _ = &mut up => down.await.ok(),
+                // To close it with bytes unread could cost the client the last message.
+                _ = &mut down => tokio::time::timeout(LINGER, up).await.ok()?.ok(),
+            }
         });
     }
 }

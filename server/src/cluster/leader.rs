@@ -121,10 +121,14 @@ impl Leader {
     pub fn announce(&self, pin: &Arc<Pin>) -> Result<()> {
         let strict = self.checkpoints.as_ref().filter(|it| it.follow_every_commit());
         let wanted = std::mem::take(&mut *self.wanted_cuts.lock());
-        let wants_checkpoint = strict.is_some() || !wanted.is_empty();
-        self.commits.lock().iter_mut().try_for_each(|it| it.send(&Decided { wants_checkpoint }))?;
+        let decided = match strict {
+            Some(_) => Decided::NeedsCheckpoint,
+            None if wanted.is_empty() => Decided::Plain,
+            None => Decided::WithCheckpoint,
+        };
+        self.commits.lock().iter_mut().try_for_each(|link| link.send(&decided))?;
         self.node.shelf.applied(pin.epoch, self.node.store.snapshot(), None);
-        if wants_checkpoint {
+        if !matches!(decided, Decided::Plain) {
             let (version, cluster) = (self.node.store.version(), self.cluster);
             let membership = Membership { cluster, nodes: self.node.placement.nodes };
             let folder = self.node.checkpoint();

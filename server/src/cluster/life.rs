@@ -84,6 +84,13 @@ fn open(args: &ServeArgs, Setup { config, tls }: &Setup) -> anyhow::Result<Site>
     ensure!(cluster.peers.len() <= VNODES, "a cluster has at most {VNODES} nodes");
     let distinct = std::collections::BTreeSet::from_iter(&cluster.peers);
     ensure!(distinct.len() == cluster.peers.len(), "--peers has the same address twice");
+    // Its pointers would name files that have gone back with the data directory.
+    ensure!(
+        cluster.checkpoints.is_none()
+            || config.catalog_postgres.is_none()
+            || config.warehouse.is_some(),
+        "with --checkpoints and --catalog-postgres, give a --warehouse outside the data directory"
+    );
     let histories = cluster.checkpoints.as_deref().map(Histories::at).transpose()?;
 
     let store = Store::open(&config.data_dir, config.memory.rocksdb())?;
@@ -118,18 +125,12 @@ async fn serve(
         let start = async {
             let leader = on_own_thread(|| forming::lead(site)).await?;
             attend_to_members(&leader, doors.clone())?;
-            Result::<_>::Ok((Engine::open(config, Some(leader.clone())).await?, leader))
+            let engine = Engine::open(config, Some(leader)).await?;
+            start_checkpoints(&engine).await.map(|()| engine)
         };
-        let (engine, leader) = beside(start, &mut refusing).await?;
+        let engine = beside(start, &mut refusing).await?;
         drop(refusing);
-        *server =
-            Some(Server::listen(engine.clone(), args, tls.clone(), Some(doors.clone())).await?);
-        network.spawn_vital("checkpoints", move || {
-            leader
-                .checkpoints
-                .iter()
-                .try_for_each(|it| it.keep_taking(&engine, &leader.node.runtime))
-        })?;
+        *server = Some(Server::listen(engine, args, tls.clone(), Some(doors.clone())).await?);
         doors.announce()?;
         return std::future::pending().await;
     }
@@ -145,6 +146,21 @@ async fn serve(
     tokio::spawn(front::pass_on(doors.sql.clone(), network.clone(), Purpose::SqlClient));
     tokio::spawn(front::pass_on(doors.http.clone(), network.clone(), Purpose::HttpClient));
     std::future::pending().await
+}
+
+async fn start_checkpoints(engine: &Engine) -> Result<()> {
+    let (Some(leader), Some(checkpoints)) = (engine.cluster(), engine.checkpoints()) else {
+        return Ok(());
+    };
+    if checkpoints.follow_every_commit() {
+        // The last epoch may have been decided and not stored, and nothing may be shown that can be lost.
+        leader.node.network.set_status("storing a checkpoint");
+        engine.flush().await?;
+    }
+    let (engine, runtime) = (engine.clone(), leader.node.runtime.clone());
+    leader.node.network.spawn_vital("checkpoints", move || {
+        engine.checkpoints().map_or(Ok(()), |it| it.keep_taking(&engine, &runtime))
+    })
 }
 
 /// Runs `work`, and for as long something that does not end.

@@ -136,16 +136,17 @@ fn commit(node: &Node, mut leader: Link, epochs: &Receiver<(Epoch, WriteSet)>) -
         };
         let prepared = (!writes.is_empty()).then(prepare).transpose()?;
         leader.send(&Prepared)?;
-        let Decided { wants_checkpoint } = leader.receive()?;
+        let decided = leader.receive()?;
         if let Some(prepared) = prepared {
             crash_point("before-apply");
             until_there_is_room(|| node.store.apply(&prepared))?;
         }
-        node.shelf.applied(
-            epoch,
-            node.store.snapshot(),
-            wants_checkpoint.then(|| node.checkpoint()),
-        );
+        let checkpoint = match decided {
+            Decided::Plain => None,
+            Decided::WithCheckpoint => Some(node.checkpoint()),
+            Decided::NeedsCheckpoint => Some(Ok(node.checkpoint()?)),
+        };
+        node.shelf.applied(epoch, node.store.snapshot(), checkpoint);
     }
     Ok(())
 }

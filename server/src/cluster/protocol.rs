@@ -59,6 +59,10 @@ pub struct Sealed {
 pub struct Prepared;
 
 #[derive(Serialize, Deserialize)]
-pub struct Decided {
-    pub wants_checkpoint: bool,
+pub enum Decided {
+    Plain,
+    /// If the member cannot make one, it says so when it is asked to store that.
+    WithCheckpoint,
+    /// No later epoch can be committed without it.
+    NeedsCheckpoint,
 }

@@ -87,6 +87,7 @@ pub use self::sequences::Sequences;
 use self::snapshot::Snapshot;
 pub use self::spool::{Held, Spool, size_of_rows};
 use self::status::{Tallies, Troubles};
+pub use self::stored_catalog::open as update_stored_catalog;
 pub use self::subscriptions::ChangeReader;
 pub use self::time::{LateRow, take_late_rows};
 pub use self::transaction::{NewViews, Savepoint, Transaction};

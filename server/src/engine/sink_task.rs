@@ -12,7 +12,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use frazil_connectors::{Sink, Vacuum};
+use frazil_connectors::{Outbox, Sink, Vacuum};
 use frazil_dataflow::panic_error;
 use frazil_planner::catalog::{Object, ObjectId};
 use frazil_storage::crash_point;
@@ -32,8 +32,6 @@ use super::request::Work;
 use super::snapshot::Snapshot;
 
 const POLL: Duration = Duration::from_millis(100);
-/// In a cluster with checkpoints, sinks ask for them no more often.
-const CHECKPOINT_SPACING: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the thread.
 pub struct SinkTask {
@@ -219,10 +217,12 @@ impl Drain {
 
     async fn deliver(&mut self, progress: &OutboxProgress, limit: Epoch) -> Result<()> {
         let offered = Instant::now();
-        self.shared.secure(limit, CHECKPOINT_SPACING).await?;
         let offer = Offer::new(&self.shared, self.object.id, progress, limit)?;
         if !self.await_rate_limit(&offer).await? {
             return Ok(());
+        }
+        if self.object.lake_options().is_none() {
+            offer.secure().await?;
         }
         let sink = self.open(progress)?;
         let delivery = sink.deliver(&offer).await?;

@@ -26,7 +26,7 @@ pub struct Histories {
 }
 
 /// A checkpoint, as a backup in an archive.
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Found {
     pub location: String,
     pub name: String,

@@ -15,7 +15,7 @@ pub use self::histories::{Found, Histories};
 use super::Cut;
 use super::network::{End, unfit};
 use super::node::io_failure;
-use crate::backup::{Manifest, WAREHOUSE};
+use crate::backup::{Archive, Manifest, WAREHOUSE};
 use crate::engine::Engine;
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -127,39 +127,52 @@ impl Checkpoints {
 
     fn upload(&self, cut: &Cut) -> Result<()> {
         let (node, location) = (&cut.pin.node, self.histories.archive_of(self.history));
-        let claim = || self.histories.claim(self.history, cut.membership.cluster);
-        node.runtime.block_on(self.claim.get_or_try_init(claim))?;
-        let (archive, members) = (node.archive(&location)?, cut.store_members(&location)?);
+        let (archive, name) = (node.archive(&location)?, format!("{:020}", cut.pin.epoch));
+        node.runtime.block_on(self.claim.get_or_try_init(async || {
+            let newest = archive.newest().await.map_err(io_failure)?;
+            if newest.is_some_and(|(newest, it)| {
+                newest > name && it.is_some_and(|it| it.cluster == cut.membership.cluster)
+            }) {
+                return Err(self.outdone(cut, "is older than its own checkpoints"));
+            }
+            self.histories.claim(self.history, cut.membership.cluster).await
+        }))?;
+        let members = cut.store_members(&location)?;
         node.runtime.block_on(async {
             let own = archive.store_files(cut.folder.path(), 0).await.map_err(io_failure)?;
             let warehouse = node.data_dir.canonicalize().map_err(Error::internal)?.join(WAREHOUSE);
             let manifest = Manifest::new(warehouse, Some(cut.membership), own, members);
-            let name = format!("{:020}", cut.pin.epoch);
             archive.publish(&name, &manifest).await.map_err(io_failure)?;
 
             let claimed = self.histories.claimed().await?;
             if claimed.last().is_some_and(|&newest| newest > self.history) {
-                let error = unfit(format!(
-                    "this cluster has been replaced by one that was rebuilt from {}: empty the data \
-                     directory of node 0 to be rebuilt from there too",
-                    self.histories.root
-                ));
-                node.network.end(End::Failed(error.clone()));
-                return Err(error);
+                return Err(self.outdone(cut, "has been replaced by one that was rebuilt"));
             }
             self.version.store(cut.version, Ordering::Relaxed);
-            self.state.send_replace(State { last: Some((cut.pin.epoch, now_micros())), error: None });
-
-            let tidy = async {
-                for &older in claimed.iter().filter(|&&history| history < self.history) {
-                    self.histories.remove(older).await?;
-                }
-                archive.keep_newest(KEPT).await.map_err(io_failure)
-            };
-            if let Err(error) = tidy.await {
+            let last = Some((cut.pin.epoch, now_micros()));
+            self.state.send_replace(State { last, error: None });
+            if let Err(error) = self.tidy(&archive, &claimed).await {
                 tracing::warn!("could not remove old checkpoints: {error}");
             }
             Ok(())
         })
+    }
+
+    async fn tidy(&self, archive: &Archive, claimed: &[u64]) -> Result<()> {
+        for &older in claimed.iter().filter(|&&history| history < self.history) {
+            self.histories.remove(older).await?;
+        }
+        archive.keep_newest(KEPT).await.map(drop).map_err(io_failure)
+    }
+
+    /// Stops the leader, since the place has a later state of this cluster than its own.
+    fn outdone(&self, cut: &Cut, how: &str) -> Error {
+        let error = unfit(format!(
+            "this cluster {how}: empty the data directory of node 0 to be rebuilt from {}, or give \
+             it another --checkpoints",
+            self.histories.root
+        ));
+        cut.pin.node.network.end(End::Failed(error.clone()));
+        error
     }
 }

@@ -13,6 +13,7 @@ use crate::cluster::checkpoints::Checkpoints;
 use crate::cluster::network::{Link, Purpose};
 use crate::cluster::{Leader, Roll, watch};
 use crate::engine::records::read_counters;
+use crate::engine::update_stored_catalog;
 
 /// How often those who wait hear from the leader.
 const CALL_INTERVAL: Duration = Duration::from_millis(200);
@@ -46,6 +47,8 @@ pub fn lead(site: Site) -> Result<Arc<Leader>> {
         return Err(resize::lead(&site, members, roll)?);
     }
 
+    // Old records can be purged only while the shelf has no snapshot of them.
+    update_stored_catalog(&site.store, &site.data_dir, site.secret_key.as_deref())?;
     // A worker with no vnode would have nothing to do.
     let (workers, epoch) = (site.workers.min(VNODES / size), epoch.unwrap_or(0));
     let plan = Plan::Run { roll: roll.clone(), epoch, workers };

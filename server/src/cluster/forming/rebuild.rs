@@ -1,7 +1,7 @@
 //! A rebuild: every node goes back to the last checkpoint, since one has lost its disk.
 //!
-//! All first make their new state beside the old, so a store that cannot be read costs nothing. The
-//! leader then removes its old state, and puts the new in place last. Until it has, it has no roll, and
+//! All first make their new state beside the old, so until then the lost disk may still come back. The
+//! leader then claims the next history, removes its old state, and puts the new in place last. Until it has, it has no roll, and
 //! any start is a rebuild again.
 
 use frazil_storage::crash_point;
@@ -22,7 +22,7 @@ pub fn impossible(lost: usize) -> Error {
     ))
 }
 
-/// The next history, claimed, and where it begins. `None` if nothing is `lost`, and no cluster has been.
+/// The next history, and where it begins. `None` if nothing is `lost`, and no cluster has been.
 /// `clusters` are those that the nodes belong to.
 pub fn choose(
     site: &Site,
@@ -32,18 +32,14 @@ pub fn choose(
     let nothing = || lost.map_or(Ok(None), |node| Err(impossible(node)));
     let Some((histories, _)) = &site.checkpoints else { return nothing() };
     site.runtime.block_on(async {
-        let Some(Found { membership, .. }) = histories.newest_checkpoint().await? else {
-            return nothing();
-        };
-        if clusters.iter().any(|&cluster| cluster != membership.cluster) {
+        let Some(checkpoint) = histories.newest_checkpoint().await? else { return nothing() };
+        if clusters.iter().any(|&cluster| cluster != checkpoint.membership.cluster) {
             return Err(unfit(format!(
                 "{} has the checkpoints of another cluster",
                 histories.root
             )));
         }
-        let history = histories.claimed().await?.last().map_or(0, |newest| newest + 1);
-        histories.claim(history, membership.cluster).await?;
-        Ok(histories.newest_checkpoint().await?.map(|checkpoint| (history, checkpoint)))
+        Ok(Some((histories.claimed().await?.last().map_or(0, |newest| newest + 1), checkpoint)))
     })
 }
 
@@ -57,6 +53,9 @@ pub fn lead(
     members.iter_mut().try_for_each(|link| link.send(&plan))?;
     let (restoration, network) = (make(&site, history, &checkpoint)?, site.network.clone());
     members.iter_mut().try_for_each(|link| link.receive().map(|Done| ()))?;
+    if !claim(&site, history, &checkpoint)? {
+        return Ok(start_again(&network, "there is a newer checkpoint to rebuild from".into()));
+    }
     drop(site);
     restoration.remove_old_state().map_err(io_failure)?;
     members.iter_mut().try_for_each(|link| link.send(&Done))?;
@@ -77,6 +76,15 @@ pub fn follow(site: Site, mut leader: Link, history: u64, checkpoint: &Found) ->
     joining::step(&mut leader).map(|()| Error::internal("a rebuild has gone on"))
 }
 
+/// Shuts the old history out, and gives whether that had ended with this checkpoint.
+fn claim(site: &Site, history: u64, checkpoint: &Found) -> Result<bool> {
+    let Some((histories, _)) = &site.checkpoints else { return Ok(false) };
+    site.runtime.block_on(async {
+        histories.claim(history, checkpoint.membership.cluster).await?;
+        Ok(histories.newest_checkpoint().await?.as_ref() == Some(checkpoint))
+    })
+}
+
 fn make(site: &Site, history: u64, checkpoint: &Found) -> Result<Restoration> {
     let Found { location, name, membership } = checkpoint;
     site.network.set_status(&format!("being rebuilt from {location}"));
@@ -92,5 +100,5 @@ fn make(site: &Site, history: u64, checkpoint: &Found) -> Result<Restoration> {
         )
         .await
     });
-    made.map_err(io_failure)
+    made.inspect(|_| crash_point("after-download")).map_err(io_failure)
 }

@@ -19,7 +19,8 @@ use frazil_types::{Error, Result, SqlState};
 use parking_lot::{Condvar, Mutex};
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 pub use self::handshake::{Credentials, Failure, Purpose};
@@ -27,7 +28,7 @@ use self::handshake::{Hello, version};
 pub use self::link::Link;
 use crate::engine::STACK_BYTES;
 
-/// Connections that have yet to prove the key. More wait to be accepted.
+/// Connections that have yet to prove the key. One more closes the oldest, so that silent ones keep no node out.
 const MOST_UNPROVED: usize = 256;
 
 #[derive(Clone)]
@@ -241,14 +242,17 @@ impl Network {
     }
 
     async fn listen(self: Arc<Self>, mut listener: TcpListener) {
-        let places = Arc::new(Semaphore::new(MOST_UNPROVED));
-        while let Ok(place) = places.clone().acquire_owned().await {
+        let mut unproved = VecDeque::<JoinHandle<_>>::new();
+        loop {
             let (tcp, caller) = axum::serve::Listener::accept(&mut listener).await;
+            unproved.retain(|handshake| !handshake.is_finished());
+            if unproved.len() == MOST_UNPROVED {
+                unproved.pop_front().iter().for_each(JoinHandle::abort);
+            }
             let network = self.clone();
-            tokio::spawn(async move {
-                drop(tokio::time::timeout(network.timeout, network.answer(tcp, caller)).await);
-                drop(place);
-            });
+            unproved.push_back(tokio::spawn(async move {
+                tokio::time::timeout(network.timeout, network.answer(tcp, caller)).await
+            }));
         }
     }
 

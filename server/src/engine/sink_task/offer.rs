@@ -1,6 +1,7 @@
 //! The part of an outbox that one delivery is given, with the sink's own state.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use frazil_connectors::{Delivery, Outbox, StateChange, StateEntry};
@@ -16,6 +17,8 @@ use crate::engine::request::Work;
 
 /// A delivery takes whole epochs up to about this size, and that much starts one early.
 pub const DELIVERY_BYTES: u64 = 64 << 20;
+/// In a cluster with checkpoints, sinks ask for them no more often.
+const CHECKPOINT_SPACING: Duration = Duration::from_secs(1);
 
 /// The epochs `first..=through` of an outbox.
 pub struct Offer {
@@ -103,5 +106,10 @@ impl Outbox for Offer {
         self.shared.mailbox.send(Work::Delivered { sink: self.sink, delivery, bytes: 0 }).await?;
         *self.state.lock() = self.shared.snapshot().state.clone();
         Ok(())
+    }
+
+    async fn secure(&self) -> Result<()> {
+        let epoch = self.shared.snapshot().epoch;
+        self.shared.secure(epoch, CHECKPOINT_SPACING).await
     }
 }
