@@ -158,7 +158,7 @@ class Node:
 
     def start(self) -> None:
         settings = {
-            "FRAZIL_LOG": "warn,frazil_server::cluster=error",
+            "FRAZIL_LOG": "error" if any("--peers" in it for it in self._command) else "warn",
             "FRAZIL_CLUSTER_KEY": "only for a benchmark",
         }
         self.process = subprocess.Popen(self._command, env={**settings, **os.environ})

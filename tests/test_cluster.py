@@ -286,6 +286,8 @@ def test_clients_hear_of_a_loss_and_the_cluster_goes_on_by_itself(new_frazil, lo
     def is_told_why():
         with pytest.raises(psycopg.OperationalError) as refused:
             survivor.connect()
+        if "refused" in str(refused.value):
+            raise RuntimeError("the port was closed")
         assert f"the cluster is waiting for node {lost}" in str(refused.value)
 
     eventually(is_told_why, retry_on=(pytest.fail.Exception,))

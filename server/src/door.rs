@@ -2,10 +2,13 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use rustix::io::{FdFlags, fcntl_setfd};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Mutex, mpsc};
@@ -13,6 +16,8 @@ use tokio::sync::{Mutex, mpsc};
 use crate::cli::ServeArgs;
 
 const KEEPALIVE: Duration = Duration::from_secs(300);
+/// The id of the process, then the descriptors of its two ports.
+const INHERITANCE: &str = "FRAZIL_INHERITED_PORTS";
 
 type PassedOn = (std::net::TcpStream, SocketAddr);
 
@@ -31,7 +36,27 @@ pub struct Door {
 
 impl Doors {
     pub async fn bind(args: &ServeArgs) -> anyhow::Result<Self> {
-        Ok(Self { sql: Door::bind(args.listen).await?, http: Door::bind(args.http).await? })
+        let [sql, http] = match inherited() {
+            Some(sockets) => sockets.map(TcpListener::from_std),
+            None => {
+                return Ok(Self {
+                    sql: Door::bind(args.listen).await?,
+                    http: Door::bind(args.http).await?,
+                });
+            }
+        };
+        Ok(Self { sql: Door::new(sql?), http: Door::new(http?) })
+    }
+
+    /// Keeps the ports open for the program that takes this process over, so that clients wait for it.
+    pub fn bequeath(&self, heir: &mut Command) -> io::Result<()> {
+        let [sql, http] = [&self.sql, &self.http].map(|door| door.tcp.as_fd());
+        fcntl_setfd(sql, FdFlags::empty()).and(fcntl_setfd(http, FdFlags::empty()))?;
+        heir.env(
+            INHERITANCE,
+            format!("{} {} {}", std::process::id(), sql.as_raw_fd(), http.as_raw_fd()),
+        );
+        Ok(())
     }
 
     pub fn announce(&self) -> io::Result<()> {
@@ -44,9 +69,12 @@ impl Doors {
 impl Door {
     async fn bind(address: SocketAddr) -> anyhow::Result<Self> {
         let tcp = TcpListener::bind(address).await;
-        let tcp = tcp.with_context(|| format!("could not listen on {address}"))?.into();
+        tcp.map(Self::new).with_context(|| format!("could not listen on {address}"))
+    }
+
+    fn new(tcp: TcpListener) -> Self {
         let (side, passed_on) = mpsc::unbounded_channel();
-        Ok(Self { tcp, side, passed_on: Arc::new(passed_on.into()) })
+        Self { tcp: tcp.into(), side, passed_on: Arc::new(passed_on.into()) }
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -76,6 +104,15 @@ impl Door {
             }
         }
     }
+}
+
+#[expect(unsafe_code, reason = "only a number can name a socket across an exec")]
+fn inherited() -> Option<[std::net::TcpListener; 2]> {
+    let text = std::env::var(INHERITANCE).ok()?;
+    let (sql, http) = text.strip_prefix(&format!("{} ", std::process::id()))?.split_once(' ')?;
+    let numbers: [RawFd; 2] = [sql.parse().ok()?, http.parse().ok()?];
+    // SAFETY: this process has left them open for itself, and binds its doors once.
+    Some(numbers.map(|number| unsafe { std::net::TcpListener::from_raw_fd(number) }))
 }
 
 pub fn tune(client: &TcpStream) -> io::Result<()> {

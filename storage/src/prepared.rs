@@ -5,12 +5,13 @@
 //! have become anyway, and are written only once.
 //!
 //! Stored in slot 5 of object 0: `prepared` to a [`Prepared`] in MessagePack, and `applied` to the
-//! last mark that was, big-endian. The files lie in the folder `prepared`.
+//! last mark that was, big-endian. Its files lie in the folder `prepared`.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufReader, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use frazil_types::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -22,14 +23,19 @@ use crate::{KeyRange, Run, RunBuilder, StateId, Store, WriteSet, scratch_error};
 const RECORDS: StateId = StateId { object: 0, slot: 5 };
 const PREPARED: &[u8] = b"prepared";
 const APPLIED: &[u8] = b"applied";
+/// More would be flushed and compacted for nothing, and slow the reads of its neighbours.
+const MOST_BYTES_IN_RECORD: usize = 64 << 10;
 
 /// A store has one at most: the next takes its place.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Prepared {
     /// What the deciding node knows it by.
     pub mark: u64,
     runs: Vec<Arc<Run>>,
+    /// The file that has the runs, if the record has not.
+    run_file: Option<String>,
     cleared: Vec<KeyRange>,
+    /// Table files, in the place of all the rest.
     files: Vec<String>,
 }
 
@@ -48,11 +54,21 @@ impl Store {
             closing.runs.extend(writes.runs.iter().cloned());
             closing.cleared.clone_from(&writes.cleared);
         }
-        let prepared = Prepared { mark, runs: closing.runs, cleared: closing.cleared, files };
-        let mut record = RunBuilder::default();
-        let encoded = rmp_serde::to_vec_named(&prepared).map_err(Error::internal)?;
-        record.put(&[&RECORDS.key(PREPARED)], &encoded);
-        self.write(&record.into(), Durability::Synced).map(|()| prepared)
+        let is_apart = closing.bytes() > MOST_BYTES_IN_RECORD && files.is_empty();
+        let run_file = is_apart.then(|| self.keep_runs(&closing.runs)).transpose();
+        let (run_file, runs, cleared) =
+            (run_file.map_err(scratch_error)?, closing.runs, closing.cleared);
+        let prepared = Prepared { mark, runs, run_file, cleared, files };
+
+        let (mut stored, mut record) = (prepared.clone(), RunBuilder::default());
+        stored.runs.retain(|_| !is_apart);
+        record.put(
+            &[&RECORDS.key(PREPARED)],
+            &rmp_serde::to_vec_named(&stored).map_err(Error::internal)?,
+        );
+        self.write(&record.into(), Durability::Synced)?;
+        self.prepares.fetch_add(1, Ordering::Relaxed);
+        Ok(prepared)
     }
 
     /// It needs no sync: if it is lost, the writes are still prepared.
@@ -67,8 +83,14 @@ impl Store {
     }
 
     pub fn prepared(&self) -> Result<Option<Prepared>> {
-        let record = self.snapshot().get(&RECORDS.key(PREPARED))?;
-        record.map(|record| rmp_serde::from_slice(&record).map_err(Error::corrupt)).transpose()
+        let Some(record) = self.snapshot().get(&RECORDS.key(PREPARED))? else { return Ok(None) };
+        let mut prepared: Prepared = rmp_serde::from_slice(&record).map_err(Error::corrupt)?;
+        if let Some(name) = &prepared.run_file {
+            let file =
+                BufReader::new(File::open(self.folder().join(name)).map_err(Error::corrupt)?);
+            prepared.runs = rmp_serde::from_read(file).map_err(Error::corrupt)?;
+        }
+        Ok(Some(prepared))
     }
 
     /// Zero if nothing has been.
@@ -93,6 +115,21 @@ impl Store {
         self.directory.path.join("prepared")
     }
 
+    /// Two names take turns: the last writes are safe only once the record of these is synced.
+    fn keep_runs(&self, runs: &[Arc<Run>]) -> io::Result<String> {
+        let name = format!("runs-{}", self.prepares.load(Ordering::Relaxed) % 2);
+        fs::create_dir_all(self.folder())?;
+        let mut file = File::create(self.folder().join(&name))?;
+        file.write_all(&rmp_serde::to_vec(runs).map_err(io::Error::other)?)?;
+        file.sync_data()?;
+        self.sync_folder().map(|()| name)
+    }
+
+    fn sync_folder(&self) -> io::Result<()> {
+        File::open(self.folder())?.sync_all()?;
+        File::open(&self.directory.path)?.sync_all()
+    }
+
     fn keep_files<'a>(&self, files: impl Iterator<Item = &'a RunFile>) -> io::Result<Vec<String>> {
         let (folder, mut names) = (self.folder(), Vec::new());
         fs::create_dir_all(&folder)?;
@@ -104,8 +141,7 @@ impl Store {
             }
             names.push(name);
         }
-        File::open(folder)?.sync_all()?;
-        File::open(&self.directory.path)?.sync_all().map(|()| names)
+        self.sync_folder().map(|()| names)
     }
 }
 
@@ -116,11 +152,12 @@ mod tests {
     #[test]
     fn prepared_writes_outlast_a_restart_and_count_only_if_decided() {
         let key = StateId { object: 1, slot: 0 }.key(b"key");
-        for (is_large, decided) in [(false, 7), (false, 6), (true, 7), (true, 6)] {
+        let sizes = [(5, false), (2 * MOST_BYTES_IN_RECORD, false), (5, true)];
+        for ((bytes, is_large), decided) in sizes.into_iter().flat_map(|it| [(it, 7), (it, 6)]) {
             let directory = tempfile::tempdir().unwrap();
             let store = Store::open(directory.path(), 64 << 20).unwrap();
             let mut run = RunBuilder::default();
-            run.put(&[&key], b"value");
+            run.put(&[&key], &vec![1; bytes]);
             let mut writes = WriteSet::from(run);
             if is_large {
                 writes.spill(store.scratch()).unwrap();

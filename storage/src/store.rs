@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use frazil_types::{Error, Result, SqlState};
 use rocksdb::checkpoint::Checkpoint;
@@ -21,6 +22,8 @@ pub struct Store {
     scratch: Scratch,
     pub(crate) directory: DataDirectory,
     most_unmerged: u64,
+    /// How often it has prepared since it was opened.
+    pub(crate) prepares: AtomicUsize,
 }
 
 /// The sizes that follow from RocksDB's share of the memory.
@@ -64,7 +67,7 @@ impl Store {
         directory.sync()?;
         let scratch = Scratch::emptied(path.join("scratch"))?;
         let most_unmerged = sizes.most_unmerged().unsigned_abs().into();
-        Ok(Self { db: Arc::new(db), scratch, directory, most_unmerged })
+        Ok(Self { db: Arc::new(db), scratch, directory, most_unmerged, prepares: 0.into() })
     }
 
     /// From here on, writes that spill are kept apart by node.
@@ -156,8 +159,12 @@ impl Store {
         /// takes more syncs.
         const KEYS_WORTH_A_FILE: usize = 200_000;
         const BYTES_WORTH_A_FILE: usize = 24 << 20;
-        let keys: usize = writes.runs.iter().map(|run| run.len()).sum();
-        if !writes.has_spilled() && keys < KEYS_WORTH_A_FILE && writes.bytes() < BYTES_WORTH_A_FILE
+        // An epoch is no larger for being shared, so each node's part of it is smaller.
+        let parts = self.scratch.placement.nodes.min(4);
+        let keys = parts * writes.runs.iter().map(|run| run.len()).sum::<usize>();
+        if !writes.has_spilled()
+            && keys < KEYS_WORTH_A_FILE
+            && parts * writes.bytes() < BYTES_WORTH_A_FILE
         {
             return Ok(None);
         }

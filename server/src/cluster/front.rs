@@ -41,6 +41,9 @@ pub async fn pass_on(door: Door, network: Arc<Network>, purpose: fn(SocketAddr) 
     let mut clients = JoinSet::new();
     loop {
         let (mut client, address) = tokio::select! {
+            biased;
+            // New clients wait for the next attempt.
+            _ = network.ended() => return clients.detach_all(),
             Some(_) = clients.join_next() => continue,
             accepted = door.next() => accepted,
         };

@@ -4,6 +4,7 @@
 use std::ffi::c_int;
 use std::os::unix::process::CommandExt;
 use std::pin::pin;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,7 +41,7 @@ pub async fn run(args: &ServeArgs, stopped: impl Future<Output = ()>) -> anyhow:
         biased;
         () = &mut stopped => None,
         end = network.ended() => Some(end),
-        Err(error) = serve(args, setup, site, doors, &mut server) => match network.ended().now_or_never() {
+        Err(error) = serve(args, setup, site, doors.clone(), &mut server) => match network.ended().now_or_never() {
             None => return Err(error),
             ended => ended,
         },
@@ -60,7 +61,7 @@ pub async fn run(args: &ServeArgs, stopped: impl Future<Output = ()>) -> anyhow:
             restore_default_signals();
             std::thread::sleep(FAREWELL);
             if stopped.now_or_never().is_none() {
-                return Err(restart());
+                return restart(&doors);
             }
         }
         None => {
@@ -248,9 +249,8 @@ fn restore_default_signals() {
 
 /// The same program takes this process over, even if its file has been replaced. It keeps the process id,
 /// and to the store that is a crash like any other.
-fn restart() -> anyhow::Error {
-    let mut words = std::env::args_os();
-    let mut command = std::process::Command::new("/proc/self/exe");
-    anyhow!(command.arg0(words.next().unwrap_or_default()).args(words).exec())
-        .context("could not restart")
+fn restart(doors: &Doors) -> anyhow::Result<()> {
+    let (mut words, mut command) = (std::env::args_os(), Command::new("/proc/self/exe"));
+    doors.bequeath(command.arg0(words.next().unwrap_or_default()).args(words))?;
+    Err(anyhow!(command.exec()).context("could not restart"))
 }

@@ -6,6 +6,7 @@ use frazil_storage::{ByteRows, Elsewhere, KeyPage, KeyRange, Placement, Run, Sta
 use frazil_types::{Epoch, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::network::{Link, Purpose};
 use super::node::io_failure;
@@ -39,10 +40,17 @@ impl Node {
     /// meets the error fails no view for good.
     pub(super) fn ask<T: DeserializeOwned>(&self, node: usize, request: &Request) -> Result<T> {
         let idle = self.idle_links.lock().extract_if(.., |link| link.node() == node).next();
-        let mut link = idle.map_or_else(|| self.network.link(node, Purpose::Requests), Ok)?;
-        let answer = link.send(request).and_then(|()| link.receive())?;
-        self.idle_links.lock().push(link);
-        answer
+        let ask = || {
+            let mut link = idle.map_or_else(|| self.network.link(node, Purpose::Requests), Ok)?;
+            let answer = link.send(request).and_then(|()| link.receive())?;
+            self.idle_links.lock().push(link);
+            answer
+        };
+        // Other sessions then move to another thread, and do not wait for this round trip.
+        match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+            Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(ask),
+            _ => ask(),
+        }
     }
 
     pub(super) fn answer_requests(&self, mut link: Link) -> Result<()> {

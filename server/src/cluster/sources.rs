@@ -4,13 +4,13 @@
 //! offsets, the rejected messages and the event times. So the epoch loop still sees one reader, and alone
 //! decides what an epoch holds. When it takes a parked batch, the member feeds that to its own workers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, NullArray};
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Select, Sender, bounded};
 use frazil_connectors::{
     Offsets, Origin, Parked, Read, Rejected, Share, Source, SourceBatch, SourceReader, node_lost,
 };
@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use super::Leader;
 use super::network::{Link, Purpose};
 use super::protocol::Order;
-use crate::engine::{Connectors, catch_panic, spawn};
+use crate::engine::{Connectors, catch_panic, is_from_backlog, spawn};
 
 const PATIENCE: Duration = Duration::from_millis(200);
 
@@ -83,7 +83,7 @@ impl Source for Spread {
     }
 
     fn follow(&self, from: &Offsets) -> Result<Box<dyn SourceReader>> {
-        let (nodes, (out, reads)) = (self.leader.node.placement.nodes, bounded(1));
+        let (nodes, mut shares) = (self.leader.node.placement.nodes, Vec::new());
         for node in 0..nodes {
             // So that the topics of one partition do not all fall to one node.
             let number = ((node + self.source.id.0 as usize) % nodes) as u32;
@@ -92,10 +92,11 @@ impl Source for Spread {
                 0 => self.inner.follow_share(from, share)?,
                 _ => self.follow_on(node, from, share)?,
             };
-            let out = out.clone();
-            spawn("share", move || pass_on(node, reader, &out))?;
+            let (out, reads) = bounded(1);
+            spawn("share", move || pass_on(reader, &out))?;
+            shares.push(Reading { reads, has_answered: false, is_behind: false });
         }
-        Ok(Box::new(Shares { reads, has_answered: vec![false; nodes] }))
+        Ok(Box::new(Shares(shares.into())))
     }
 }
 
@@ -114,29 +115,56 @@ impl Spread {
     }
 }
 
-fn pass_on(node: usize, mut reader: Box<dyn SourceReader>, out: &Sender<(usize, Result<Read>)>) {
+fn pass_on(mut reader: Box<dyn SourceReader>, out: &Sender<Result<Read>>) {
     loop {
         let read = catch_panic(|| reader.read(PATIENCE));
         let has_failed = read.is_err();
-        if out.send((node, read)).is_err() || has_failed {
+        if out.send(read).is_err() || has_failed {
             return;
         }
     }
 }
 
-struct Shares {
-    reads: Receiver<(usize, Result<Read>)>,
-    has_answered: Vec<bool>,
+/// In the order of their next turns.
+struct Shares(VecDeque<Reading>);
+
+struct Reading {
+    reads: Receiver<Result<Read>>,
+    has_answered: bool,
+    is_behind: bool,
+}
+
+impl Shares {
+    /// Those with a backlog take strict turns. If one ran ahead in time, operators would keep more, and
+    /// meet each key twice.
+    fn next_ready(&mut self) -> usize {
+        let may_have = |share: &Reading| share.is_behind || !share.reads.is_empty();
+        if let Some(place) = self.0.iter().position(may_have) {
+            let mut ready = Select::new();
+            ready.recv(&self.0[place].reads);
+            if ready.ready_timeout(PATIENCE).is_ok() {
+                return place;
+            }
+            self.0[place].is_behind = false;
+        }
+        let mut ready = Select::new();
+        self.0.iter().for_each(|share| _ = ready.recv(&share.reads));
+        ready.ready()
+    }
 }
 
 impl SourceReader for Shares {
-    /// To be idle is to be well, which one share cannot say for another.
     fn read(&mut self, _: Duration) -> Result<Read> {
         loop {
-            let (node, read) = self.reads.recv().map_err(Error::internal)?;
-            self.has_answered[node] = true;
-            if !matches!(read, Ok(Read::Idle)) || !self.has_answered.contains(&false) {
-                return read;
+            let place = self.next_ready();
+            let share = &mut self.0[place];
+            let read = share.reads.recv().map_err(Error::internal)??;
+            share.has_answered = true;
+            share.is_behind = matches!(&read, Read::Batch(batch) if is_from_backlog(batch));
+            self.0.rotate_left(place + 1);
+            // To be idle is to be well, which one share cannot say for another.
+            if !matches!(read, Read::Idle) || self.0.iter().all(|share| share.has_answered) {
+                return Ok(read);
             }
         }
     }

@@ -52,8 +52,13 @@ pub struct Intake {
     pub bytes: usize,
     /// When the oldest of them was read.
     pub read_at: Option<Instant>,
-    /// Whether a batch was so full that more must be waiting in its source.
+    /// Whether one of them was from a backlog.
     pub is_behind: bool,
+}
+
+/// Whether it is so full that more must be waiting in its source.
+pub fn is_from_backlog(batch: &SourceBatch) -> bool {
+    batch.rows.len() >= BATCH_ROWS / 4
 }
 
 impl Feed {
@@ -99,7 +104,7 @@ impl Feed {
             let rows =
                 batch.parked.as_ref().map_or_else(|| batch.rows.memory_size(), |it| it.bytes());
             intake.bytes += rows + rejected.map(Vec::len).sum::<usize>();
-            intake.is_behind |= batch.rows.len() >= BATCH_ROWS / 4;
+            intake.is_behind |= is_from_backlog(batch);
         }
         Some(event)
     }

@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use super::records::OutboxProgress;
 use super::time::Settled;
 
+#[expect(clippy::large_enum_variant, reason = "nearly all are commits")]
 pub enum Work {
     /// With what it did to the watermarks and the expiry of tables.
     Commit(Commit, Vec<Settled>),

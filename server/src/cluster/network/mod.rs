@@ -1,7 +1,6 @@
 //! One attempt's connections to the other nodes, and how that attempt ends.
 //!
-//! It has a runtime of its own, since a session that reads another node's keys blocks one of the
-//! server's threads, and heartbeats must not wait behind a query.
+//! It has a runtime of its own, since heartbeats must not wait behind a query.
 
 mod channel;
 mod handshake;
