@@ -25,8 +25,12 @@ use super::protocol::Order;
 use crate::engine::{Connectors, catch_panic, is_from_backlog, spawn};
 
 const PATIENCE: Duration = Duration::from_millis(200);
+/// For a share with a backlog. If that has just ended, the others wait this long to learn it.
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(10);
+/// Enough for a share to go on decoding while the others have their turns.
+const QUEUED_READS: usize = 4;
 
-/// Each `()` that follows is answered with a `Result<Option<Notice>>`.
+/// Each `Duration` that follows is the patience of a read, and is answered with a `Result<Option<Notice>>`.
 #[derive(Serialize, Deserialize)]
 struct Job {
     source: Arc<Object>,
@@ -92,7 +96,7 @@ impl Source for Spread {
                 0 => self.inner.follow_share(from, share)?,
                 _ => self.follow_on(node, from, share)?,
             };
-            let (out, reads) = bounded(1);
+            let (out, reads) = bounded(QUEUED_READS);
             spawn("share", move || pass_on(reader, &out))?;
             shares.push(Reading { reads, has_answered: false, is_behind: false });
         }
@@ -116,13 +120,19 @@ impl Spread {
 }
 
 fn pass_on(mut reader: Box<dyn SourceReader>, out: &Sender<Result<Read>>) {
+    let mut patience = PATIENCE;
     loop {
-        let read = catch_panic(|| reader.read(PATIENCE));
+        let read = catch_panic(|| reader.read(patience));
+        patience = if read.as_ref().is_ok_and(is_backlog) { BACKLOG_PATIENCE } else { PATIENCE };
         let has_failed = read.is_err();
         if out.send(read).is_err() || has_failed {
             return;
         }
     }
+}
+
+fn is_backlog(read: &Read) -> bool {
+    matches!(read, Read::Batch(batch) if is_from_backlog(batch))
 }
 
 /// In the order of their next turns.
@@ -160,7 +170,7 @@ impl SourceReader for Shares {
             let share = &mut self.0[place];
             let read = share.reads.recv().map_err(Error::internal)??;
             share.has_answered = true;
-            share.is_behind = matches!(&read, Read::Batch(batch) if is_from_backlog(batch));
+            share.is_behind = is_backlog(&read);
             self.0.rotate_left(place + 1);
             // To be idle is to be well, which one share cannot say for another.
             if !matches!(read, Read::Idle) || self.0.iter().all(|share| share.has_answered) {
@@ -176,8 +186,8 @@ struct RemoteShare {
 }
 
 impl SourceReader for RemoteShare {
-    fn read(&mut self, _: Duration) -> Result<Read> {
-        let notice: Result<_> = self.link.send(&()).and_then(|()| self.link.receive())?;
+    fn read(&mut self, patience: Duration) -> Result<Read> {
+        let notice: Result<_> = self.link.send(&patience).and_then(|()| self.link.receive())?;
         let Some(Notice { number, rows, bytes, times, origins, rejected, offsets }) = notice?
         else {
             return Ok(Read::Idle);
@@ -245,9 +255,9 @@ impl Parking {
         let opened = connectors.decoding(&source, &unread);
         let mut reader = opened.and_then(|(it, _)| it.follow_share(&from, share));
         loop {
-            link.receive::<()>()?;
+            let patience = link.receive()?;
             let read = reader.as_mut().map_err(|error| error.clone());
-            link.send(&read.and_then(|it| catch_panic(|| it.read(PATIENCE))).map(
+            link.send(&read.and_then(|it| catch_panic(|| it.read(patience))).map(
                 |read| match read {
                     Read::Batch(batch) => Some(self.park(&source, batch)),
                     Read::Idle | Read::End => None,

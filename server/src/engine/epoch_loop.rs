@@ -311,12 +311,14 @@ impl EpochLoop {
     /// the backpressure: what is not taken waits in a short queue, and then in the source.
     fn take_input(&mut self, client_waits: bool, draft: &mut Draft) -> Result<()> {
         let started = Instant::now();
-        let (mut bytes, mut is_behind) = (0, false);
+        let (mut bytes, mut parked_bytes, mut is_behind) = (0, 0, false);
+        let members = self.shared.cluster.as_ref().map_or(1, |it| it.node.placement.nodes - 1);
         loop {
             let mut intake = Intake::default();
             self.sources.take_input(&mut self.workers, &mut self.times, &mut intake, draft)?;
             self.views.take_replays(&mut self.workers, &mut intake, draft)?;
             bytes += intake.bytes;
+            parked_bytes += intake.parked_bytes;
             if let Some(read_at) = intake.read_at {
                 self.shared.meters.note_input(self.epoch, read_at);
             }
@@ -324,7 +326,10 @@ impl EpochLoop {
             let client_waits = client_waits || !self.inbox.requests.is_empty();
             let longest = if client_waits { LONGEST_EPOCH_FOR_A_CLIENT } else { LONGEST_EPOCH };
             let left = longest.saturating_sub(started.elapsed());
-            let is_full = bytes >= self.shared.memory.epoch_input() || self.workers.are_crowded();
+            // Each node has memory of its own.
+            let of_a_node = bytes.max(parked_bytes / members.max(1));
+            let is_full =
+                of_a_node >= self.shared.memory.epoch_input() || self.workers.are_crowded();
             if left.is_zero() || is_full {
                 self.sources_due = started;
                 return Ok(());

@@ -50,6 +50,8 @@ pub struct Demand {
 pub struct Intake {
     pub batches: usize,
     pub bytes: usize,
+    /// Of the batches that other nodes hold.
+    pub parked_bytes: usize,
     /// When the oldest of them was read.
     pub read_at: Option<Instant>,
     /// Whether one of them was from a backlog.
@@ -101,9 +103,11 @@ impl Feed {
         intake.batches += 1;
         if let Event::Batch(batch) = &event {
             let rejected = batch.rejected.iter().filter_map(|message| message.payload.as_ref());
-            let rows =
-                batch.parked.as_ref().map_or_else(|| batch.rows.memory_size(), |it| it.bytes());
-            intake.bytes += rows + rejected.map(Vec::len).sum::<usize>();
+            intake.bytes += rejected.map(Vec::len).sum::<usize>();
+            match &batch.parked {
+                Some(parked) => intake.parked_bytes += parked.bytes(),
+                None => intake.bytes += batch.rows.memory_size(),
+            }
             intake.is_behind |= is_from_backlog(batch);
         }
         Some(event)
