@@ -64,6 +64,6 @@ def test_the_readme_s_pipeline_runs(frazil, topic):
 
 def test_every_metric_is_listed():
     source = (DOCS.parent / "server" / "src" / "http" / "metrics.rs").read_text()
-    served = set(re.findall(r'\(\s*"([a-z_]+)",', source))
+    served = set(re.findall(r'\(\s*"([a-z_]+)",', source)) - {"node"}  # a label
     rows = re.findall(r"^\| (`[^|]*)", (DOCS / "monitoring.md").read_text(), re.M)
     assert {name.removesuffix("_total") for name in re.findall(r"\w+", str(rows))} == served

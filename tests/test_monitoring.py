@@ -83,7 +83,7 @@ def test_the_figures_follow_what_happens(frazil, topic):
     topic.send({"n": n} for n in range(7))
     eventually(lambda: figure('source_lag_messages{source="s"}') == 7)
     frazil.execute("DROP SOURCE s CASCADE")
-    assert [name for name in frazil.metrics() if "{" in name and "{le=" not in name] == []
+    assert set(re.findall(r"{(\w+)=", " ".join(frazil.metrics()))) == {"le", "node"}
     assert frazil.get("/no-such-page")[0] == 404
 
 
@@ -104,8 +104,9 @@ def test_prometheus_answers_the_dashboard_and_raises_alerts(
 
     (group,) = prometheus.ask("rules")["groups"]
     used = {name for rule in group["rules"] for name in re.findall(r"frazil_\w+", rule["query"])}
-    # Only a capture of Postgres has the one.
-    assert used - set(prometheus.ask("label/__name__/values")) == {"frazil_source_lag_bytes"}
+    # These need a capture of Postgres, and checkpoints.
+    absent = {"frazil_source_lag_bytes", "frazil_checkpoint_failing"}
+    assert used - set(prometheus.ask("label/__name__/values")) == absent
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
     assert prometheus.alerts() == set()
 
