@@ -82,3 +82,15 @@ def test_one_watermark_closes_more_partitions_than_one_step_takes(new_frazil):
     counts = "SELECT n, count(*) FROM {} GROUP BY n ORDER BY n".format
     assert frazil.rows(counts("visits")) == [(1, keys + 1), (2, 2 * keys)]
     assert frazil.rows(counts("bursts")) == [(1, keys + 1), (2, keys), (3, keys)]
+
+
+def test_distinct_values_are_counted_once_though_some_calls_forget_theirs(new_frazil):
+    frazil, step = new_frazil(*LITTLE_MEMORY), 20_000
+    frazil.execute("CREATE TABLE visits (a integer, b integer, c integer) APPEND ONLY")
+    frazil.execute("""CREATE MATERIALIZED VIEW counts AS
+        SELECT count(DISTINCT a) a, count(DISTINCT b) b, count(DISTINCT c) c FROM visits""")
+    for end in range(step, 7 * step, step):
+        frazil.execute(
+            f"INSERT INTO visits SELECT n, n / 2, n / 4 FROM generate_series(1, {end}) n"
+        )
+        assert frazil.rows("SELECT * FROM counts") == [(end, end // 2 + 1, end // 4 + 1)]

@@ -293,9 +293,14 @@ impl Operator for Aggregate {
             let weights = filtered_weights(&changes, call.filter);
             state.update(&changes.rows().project(&calls::columns(call)), &groups, &weights)?;
         }
-        // Caches are trimmed only between epochs, and one may bring any number of values.
-        if self.remembered_bytes() > context.memory.caches / 2 {
-            self.call_states.iter_mut().for_each(|call| call.forget());
+        // Caches are trimmed only between epochs, and one may bring any number of values. The same
+        // calls give way each time, since one that has never forgotten needs no reads.
+        let mut remembered = self.remembered_bytes();
+        for call in &mut self.call_states {
+            if remembered > context.memory.caches / 2 {
+                remembered -= call.remembered_bytes();
+                call.forget();
+            }
         }
         let mut counts =
             Vec::from_iter(self.call_states.iter_mut().filter_map(|call| call.counts()));
