@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use frazil_types::{Batch, ChangeBatch, Column, Epoch, Error, Notice, Result, SqlState};
+use serde::{Deserialize, Serialize};
 
 use crate::{Format, Options};
 
@@ -33,6 +34,15 @@ pub struct SinkSpec {
     pub options: Options,
     pub format: Option<Format>,
     pub crew: Option<std::sync::Arc<dyn crate::Crew>>,
+    /// `None` on a single server.
+    pub term: Option<Term>,
+}
+
+/// A cluster from one rebuild to the next. It replaces the same cluster with fewer rebuilds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Term {
+    pub cluster: String,
+    pub rebuilds: u64,
 }
 
 #[async_trait]
@@ -62,6 +72,12 @@ pub trait Sink: Send {
 
     /// Whether [`Sink::upkeep`] should be called now.
     fn needs_upkeep(&self) -> bool {
+        false
+    }
+
+    /// Whether a leader that has been replaced may still be able to commit. Then the next turn of
+    /// upkeep only shuts that one out, and even a paused sink takes it.
+    fn needs_fence(&self) -> bool {
         false
     }
 
@@ -151,9 +167,7 @@ pub trait Outbox: Send + Sync {
 
     /// Waits until no lost disk can take back the changes on offer, or the state so far. A sink whose
     /// state is about a commit calls this just before that. For the others the server does.
-    async fn secure(&self) -> Result<()> {
-        Ok(())
-    }
+    async fn secure(&self) -> Result<()>;
 }
 
 pub type StateEntry = (Vec<u8>, Vec<u8>);

@@ -57,6 +57,7 @@ impl IcebergSink {
             .with_max_times(self.options.retries as usize)
             .with_jitter()
             .build();
+        self.fence(outbox).await?;
         let mut table = self.target.load().await?;
         let mut staged = self.stage(outbox, &mut table).await?;
         loop {
@@ -181,8 +182,8 @@ impl IcebergSink {
         let epochs = staged.intake.epochs;
         // These changes may cancel out although a commit of their first epochs is still on its
         // way. Only another commit can shut that one out, so an empty one is made.
-        let needs_fence = self.delivery_in_doubt && epochs > 1;
-        if staged.draft.as_ref().is_none_or(|draft| draft.is_empty() && !needs_fence) {
+        let must_commit = self.delivery_in_doubt && epochs > 1;
+        if staged.draft.as_ref().is_none_or(|draft| draft.is_empty() && !must_commit) {
             if let Some(draft) = staged.draft.take() {
                 draft.tidy().await;
             }

@@ -12,6 +12,7 @@ mod convert;
 mod delivery;
 mod design;
 mod entry;
+mod fence;
 mod index;
 mod intake;
 mod ledger;
@@ -41,6 +42,7 @@ use uuid::Uuid;
 use self::binding::{Binding, KnownColumns};
 use self::check::Check;
 use self::columns::Columns;
+use self::fence::Fence;
 use self::mode::{Keying, Mode, Rule};
 pub use self::options::take_positive;
 use self::options::{SinkOptions, SinkType};
@@ -74,6 +76,8 @@ pub struct IcebergSink {
     commit_in_doubt: bool,
     /// Whether that may hold changes which are still in the outbox.
     delivery_in_doubt: bool,
+    /// Whether the cluster has been rebuilt, and the table is not known to say so.
+    needs_fence: bool,
 }
 
 /// A snapshot whose files are all written.
@@ -97,9 +101,12 @@ impl IcebergSink {
         let columns = Columns::new(spec.columns.clone(), &mut notices)?;
         let (sink_type, mode) = Mode::choose(&spec, &options, &mut notices)?;
         let keeps_old_rows = options.force_append_only && !spec.append_only;
+        let identity = Identity::of(&spec);
+        let fence = spec.term.map(|term| Fence { property: identity.term_property(), term });
         let sink = Self {
-            identity: Identity::of(&spec),
-            target: Target { connection, name },
+            identity,
+            needs_fence: fence.as_ref().is_some_and(|fence| fence.term.rebuilds > 0),
+            target: Target { connection, name, fence },
             columns,
             sink_type,
             mode,
@@ -289,7 +296,11 @@ impl Sink for IcebergSink {
     }
 
     fn needs_upkeep(&self) -> bool {
-        self.upkeep.is_due()
+        self.needs_fence || self.upkeep.is_due()
+    }
+
+    fn needs_fence(&self) -> bool {
+        self.needs_fence
     }
 
     fn begin_vacuum(&mut self, vacuum: Vacuum) -> Result<()> {

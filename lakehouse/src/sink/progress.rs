@@ -89,6 +89,10 @@ impl Identity {
         Ok(HashMap::from([(self.property(), json)]))
     }
 
+    pub fn term_property(&self) -> String {
+        format!("frazil.term.{}.{}", self.id, self.incarnation)
+    }
+
     fn property(&self) -> String {
         format!("frazil.sink.{}.{}", self.id, self.incarnation)
     }

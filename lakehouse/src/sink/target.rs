@@ -10,6 +10,7 @@ use iceberg::{TableIdent, TableRequirement, TableUpdate};
 use iceberg_catalog_rest::CreateTableRequest;
 use uuid::Uuid;
 
+use super::fence::Fence;
 use crate::catalog::{CatalogResult, Commit, Failure, with_parents};
 use crate::connection::Connection;
 use crate::store::Properties;
@@ -18,11 +19,19 @@ use crate::table::{Table, misuse};
 pub struct Target {
     pub connection: Connection,
     pub name: TableIdent,
+    /// `None` on a single server.
+    pub fence: Option<Fence>,
 }
 
 impl Target {
     pub async fn load(&mut self) -> Result<Table> {
-        Ok(self.connection.load_to_write(&self.name).await?)
+        self.admit(self.connection.load_to_write(&self.name).await?)
+    }
+
+    /// Every commit builds on a table that has passed here, so a replaced leader begins none.
+    fn admit(&self, table: Table) -> Result<Table> {
+        self.fence.iter().try_for_each(|fence| fence.check_not_replaced(&self.name, &table))?;
+        Ok(table)
     }
 
     /// Loads the table. If there is none, it and its namespace are first created by `request`.
@@ -38,7 +47,7 @@ impl Target {
                 self.create(request?).await?;
                 self.load().await
             }
-            loaded => Ok(loaded?),
+            loaded => self.admit(loaded?),
         }
     }
 
@@ -126,17 +135,25 @@ impl Target {
             TableUpdate::AddSchema { schema },
             TableUpdate::SetCurrentSchema { schema_id: TableMetadataBuilder::LAST_ADDED },
         ];
-        self.connection.catalog.commit(&self.name, Commit { requirements, updates }).await?;
+        self.alter(table, Commit { requirements, updates }).await?;
         self.load().await
+    }
+
+    /// A commit that leaves the snapshots alone. In a cluster it still requires the current one, so
+    /// that a fence stops it.
+    pub async fn alter(&self, table: &Table, mut commit: Commit) -> CatalogResult<()> {
+        commit.requirements.extend(self.fence.as_ref().map(|_| has_same_snapshot(table)));
+        self.connection.catalog.commit(&self.name, commit).await
     }
 }
 
 fn is_unmoved(table: &Table) -> Vec<TableRequirement> {
+    vec![TableRequirement::UuidMatch { uuid: table.metadata.uuid() }, has_same_snapshot(table)]
+}
+
+fn has_same_snapshot(table: &Table) -> TableRequirement {
     let snapshot_id = table.metadata.current_snapshot_id();
-    vec![
-        TableRequirement::UuidMatch { uuid: table.metadata.uuid() },
-        TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.into(), snapshot_id },
-    ]
+    TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.into(), snapshot_id }
 }
 
 /// Checks that files can be written where the table keeps its data.

@@ -107,6 +107,9 @@ impl Upkeep {
 impl IcebergSink {
     /// Returns whether nothing is left to do.
     pub(super) async fn take_turn(&mut self, outbox: &dyn Outbox) -> Result<bool> {
+        if self.needs_fence {
+            return self.fence(outbox).await.map(|()| false);
+        }
         let mut table = self.target.load().await?;
         self.files = count_files(&table.metadata);
         let mut progress = Progress::load(outbox)?;

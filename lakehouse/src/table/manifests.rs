@@ -6,7 +6,7 @@ use std::sync::Arc;
 use frazil_types::Result;
 use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH;
 use iceberg::spec::{
-    DataContentType, DataFile, Datum, Manifest, ManifestContentType, ManifestFile,
+    DataContentType, DataFile, DataFileBuilder, Datum, Manifest, ManifestContentType, ManifestFile,
     PrimitiveLiteral, Struct,
 };
 
@@ -150,4 +150,23 @@ pub async fn read_manifest(store: &Store, manifest: &ManifestFile) -> Result<Arc
         })
     });
     Ok(live.collect())
+}
+
+/// Begins an entry with the name, kind, counts, sizes and bounds of `file`.
+pub fn copy_measures(file: &DataFile) -> DataFileBuilder {
+    let mut entry = DataFileBuilder::default();
+    entry
+        .content(file.content_type())
+        .file_path(file.file_path().to_owned())
+        .file_format(file.file_format())
+        .record_count(file.record_count())
+        .file_size_in_bytes(file.file_size_in_bytes())
+        .column_sizes(file.column_sizes().clone())
+        .value_counts(file.value_counts().clone())
+        .null_value_counts(file.null_value_counts().clone())
+        .nan_value_counts(file.nan_value_counts().clone())
+        .lower_bounds(file.lower_bounds().clone())
+        .upper_bounds(file.upper_bounds().clone())
+        .split_offsets(file.split_offsets().map(<[i64]>::to_vec));
+    entry
 }

@@ -4,11 +4,12 @@
 use frazil_connectors::{Crew, Line, Trade};
 use frazil_types::{Batch, Result};
 use iceberg::spec::{
-    DataContentType, DataFileBuilder, DataFileFormat, FormatVersion, NestedFieldRef, Schema,
-    StructType, deserialize_data_file_from_json, serialize_data_file_to_json,
+    DataFileBuilder, FormatVersion, NestedFieldRef, Schema, StructType,
+    deserialize_data_file_from_json, serialize_data_file_to_json,
 };
 use serde::{Deserialize, Serialize};
 
+use super::manifests::copy_measures;
 use super::misuse;
 use super::parquet_file::{ParquetFormat, codec_named};
 use crate::store::{Properties, Store};
@@ -67,21 +68,7 @@ impl RemoteFile {
         let json: String = self.answer().await?;
         let schema = Schema::builder().with_fields(self.fields).build().map_err(misuse)?;
         let file = deserialize_data_file_from_json(&json, 0, &StructType::new(Vec::new()), &schema);
-        let (file, mut entry) = (file.map_err(misuse)?, DataFileBuilder::default());
-        entry
-            .content(DataContentType::Data)
-            .file_format(DataFileFormat::Parquet)
-            .file_path(file.file_path().into())
-            .record_count(file.record_count())
-            .file_size_in_bytes(file.file_size_in_bytes())
-            .column_sizes(file.column_sizes().clone())
-            .value_counts(file.value_counts().clone())
-            .null_value_counts(file.null_value_counts().clone())
-            .nan_value_counts(file.nan_value_counts().clone())
-            .lower_bounds(file.lower_bounds().clone())
-            .upper_bounds(file.upper_bounds().clone())
-            .split_offsets(file.split_offsets().map(<[i64]>::to_vec));
-        Ok(entry)
+        Ok(copy_measures(&file.map_err(misuse)?))
     }
 
     async fn await_answers(&mut self, left: usize) -> Result<()> {

@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use frazil_types::{Result, now_micros};
 use iceberg::spec::{
-    DataContentType, DataFile, DataFileBuilder, DataFileFormat, Literal, ManifestContentType,
-    ManifestFile, ManifestListWriter, ManifestWriterBuilder, PrimitiveLiteral, PrimitiveType,
-    Snapshot, StructType,
+    DataContentType, DataFile, DataFileFormat, Literal, ManifestContentType, ManifestFile,
+    ManifestListWriter, ManifestWriterBuilder, PrimitiveLiteral, PrimitiveType, Snapshot,
+    StructType,
 };
 
 use super::file_set::FileKind;
+use super::manifests::copy_measures;
 use super::{Draft, FileRef, LiveFile, ManifestCache, Summary, Table, concurrently, misuse};
 use crate::store::OrCannot;
 
@@ -176,24 +177,12 @@ fn restate(live: &LiveFile, partition_type: &StructType) -> Result<DataFile> {
                 _ => value.cloned(),
             }
         });
-    let mut entry = DataFileBuilder::default();
+    let mut entry = copy_measures(file);
     entry
         .partition(values.collect())
         .partition_spec_id(live.spec_id)
         .first_row_id(live.first_row_id)
-        .content(file.content_type())
-        .file_path(live.path().to_owned())
-        .file_format(file.file_format())
-        .record_count(file.record_count())
-        .file_size_in_bytes(file.file_size_in_bytes())
-        .column_sizes(file.column_sizes().clone())
-        .value_counts(file.value_counts().clone())
-        .null_value_counts(file.null_value_counts().clone())
-        .nan_value_counts(file.nan_value_counts().clone())
-        .lower_bounds(file.lower_bounds().clone())
-        .upper_bounds(file.upper_bounds().clone())
         .key_metadata(file.key_metadata().map(<[u8]>::to_vec))
-        .split_offsets(file.split_offsets().map(<[i64]>::to_vec))
         .equality_ids(file.equality_ids())
         .referenced_data_file(file.referenced_data_file())
         .content_offset(file.content_offset())

@@ -2,11 +2,12 @@
 //! decides.
 //!
 //! Each member first makes its part durable where no read finds it. The leader's own commit, which has
-//! the [`Roll`], is then the decision. It needs every member's word for every epoch, so a leader that
-//! they have left can decide nothing more.
+//! the [`Roll`] if any of them had a part, is then the decision. It needs every member's word for every
+//! epoch, so a leader that they have left can decide nothing more.
 
 use std::sync::{Arc, Weak};
 
+use frazil_connectors::Term;
 use frazil_dataflow::time::SharedWatermarks;
 use frazil_dataflow::{Duct, Joint, Opening, OtherNodes, ViewOutcome};
 use frazil_planner::catalog::ObjectId;
@@ -33,6 +34,7 @@ pub struct Leader {
     commits: Mutex<Vec<Link>>,
     ducts: Vec<Option<Arc<dyn Duct>>>,
     cluster: Uuid,
+    history: u64,
     roll: Mutex<Roll>,
     pins: Mutex<Vec<Weak<Pin>>>,
     pub(super) discarded: Mutex<Vec<u64>>,
@@ -58,8 +60,8 @@ impl Leader {
         ducts: Vec<Option<Arc<dyn Duct>>>,
         checkpoints: Option<Checkpoints>,
     ) -> Arc<Self> {
-        let (cluster, orders, commits, roll) =
-            (roll.cluster, orders.into(), commits.into(), roll.into());
+        let (cluster, history, orders, commits, roll) =
+            (roll.cluster, roll.history, orders.into(), commits.into(), roll.into());
         let (pins, discarded, late, wanted_cuts) = Default::default();
         Arc::new(Self {
             node,
@@ -68,6 +70,7 @@ impl Leader {
             commits,
             ducts,
             cluster,
+            history,
             roll,
             pins,
             discarded,
@@ -79,6 +82,10 @@ impl Leader {
     pub fn joint(self: &Arc<Self>, watermarks: SharedWatermarks) -> Joint {
         let others = Some(Box::new(Members { leader: self.clone(), watermarks }) as _);
         Joint { ducts: self.ducts.clone(), pressure: self.node.pressure.clone(), others }
+    }
+
+    pub fn term(&self) -> Term {
+        Term { cluster: self.cluster.to_string(), rebuilds: self.history }
     }
 
     pub fn pin(&self, epoch: Epoch) -> Arc<Pin> {
@@ -106,7 +113,9 @@ impl Leader {
             }
             link.send_with(&Order::Stage { epoch, pinned: pinned.clone() }, [part])?;
         }
-        own.absorb(roll.writes()?);
+        if roll.marks.contains(&epoch) {
+            own.absorb(roll.writes()?);
+        }
         self.node.shelf.stage(epoch, &own, &pinned);
         Ok((own, pin))
     }

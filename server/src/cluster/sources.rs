@@ -22,9 +22,8 @@ use serde::{Deserialize, Serialize};
 use super::Leader;
 use super::network::{Link, Purpose};
 use super::protocol::Order;
-use crate::engine::{Connectors, catch_panic, is_from_backlog, spawn};
+use crate::engine::{Connectors, READ_PATIENCE, catch_panic, is_from_backlog, spawn};
 
-const PATIENCE: Duration = Duration::from_millis(200);
 /// For a share with a backlog. If that has just ended, the others wait this long to learn it.
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(10);
 /// Enough for a share to go on decoding while the others have their turns.
@@ -120,10 +119,11 @@ impl Spread {
 }
 
 fn pass_on(mut reader: Box<dyn SourceReader>, out: &Sender<Result<Read>>) {
-    let mut patience = PATIENCE;
+    let mut patience = READ_PATIENCE;
     loop {
         let read = catch_panic(|| reader.read(patience));
-        patience = if read.as_ref().is_ok_and(is_backlog) { BACKLOG_PATIENCE } else { PATIENCE };
+        patience =
+            if read.as_ref().is_ok_and(is_backlog) { BACKLOG_PATIENCE } else { READ_PATIENCE };
         let has_failed = read.is_err();
         if out.send(read).is_err() || has_failed {
             return;
@@ -152,7 +152,7 @@ impl Shares {
         if let Some(place) = self.0.iter().position(may_have) {
             let mut ready = Select::new();
             ready.recv(&self.0[place].reads);
-            if ready.ready_timeout(PATIENCE).is_ok() {
+            if ready.ready_timeout(READ_PATIENCE).is_ok() {
                 return place;
             }
             self.0[place].is_behind = false;

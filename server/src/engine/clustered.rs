@@ -14,6 +14,10 @@ impl Shared {
         self.cluster.as_ref()?.checkpoints.as_ref()
     }
 
+    pub(super) fn node_count(&self) -> usize {
+        self.cluster.as_ref().map_or(1, |leader| leader.node.placement.nodes)
+    }
+
     /// The last epoch that a lost disk cannot take back.
     pub(super) fn secured(&self) -> Epoch {
         self.checkpoints().map_or(Epoch::MAX, |checkpoints| checkpoints.state().epoch())

@@ -191,6 +191,7 @@ impl Connectors {
             format: sink.format.as_ref().map(|format| self.format(object, format)).transpose()?,
             options,
             crew: self.crew(),
+            term: self.cluster.as_ref().map(|leader| leader.term()),
         })
     }
 

@@ -312,7 +312,7 @@ impl EpochLoop {
     fn take_input(&mut self, client_waits: bool, draft: &mut Draft) -> Result<()> {
         let started = Instant::now();
         let (mut bytes, mut parked_bytes, mut is_behind) = (0, 0, false);
-        let members = self.shared.cluster.as_ref().map_or(1, |it| it.node.placement.nodes - 1);
+        let members = self.shared.node_count() - 1;
         loop {
             let mut intake = Intake::default();
             self.sources.take_input(&mut self.workers, &mut self.times, &mut intake, draft)?;

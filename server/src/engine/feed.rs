@@ -18,7 +18,7 @@ use super::{Shared, catch_panic};
 
 const QUEUED_BATCHES: usize = 8;
 /// How long a reader may wait before it checks whether it is still wanted.
-const PATIENCE: Duration = Duration::from_millis(200);
+pub const READ_PATIENCE: Duration = Duration::from_millis(200);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(5);
 /// After meeting what the source cannot read, which seldom passes and may be costly to find.
 const UNSUPPORTED_RETRY_DELAY: Duration = Duration::from_secs(60);
@@ -163,14 +163,15 @@ impl Reader {
                 true => Duration::MAX,
                 false => throttle.wait(rate),
             };
-            if !self.is_wanted_after(wait.min(PATIENCE)) {
+            if !self.is_wanted_after(wait.min(READ_PATIENCE)) {
                 break;
-            } else if wait > PATIENCE {
+            } else if wait > READ_PATIENCE {
                 continue;
             }
 
-            let read =
-                rest.take().map_or_else(|| reader.read(PATIENCE), |rest| Ok(Read::Batch(rest)))?;
+            let read = rest
+                .take()
+                .map_or_else(|| reader.read(READ_PATIENCE), |rest| Ok(Read::Batch(rest)))?;
             self.shared.troubles.clear(self.owner.id);
             match read {
                 Read::Idle => {}

@@ -13,6 +13,7 @@ use frazil_types::{Column, Error, Notice, Result, SqlState};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::feed::retry_delays;
 use super::jobs::Job;
 use super::records::{decode, encode};
 use super::request::shutting_down;
@@ -176,6 +177,27 @@ pub(super) async fn release(shared: &Shared, capture: &Object) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     shared.database(capture)?.0.drop_slot().await.map_err(|error| capture.redact(error))
+}
+
+/// The same in the background, once a checkpoint has the drop. Until then a rebuild would bring the
+/// capture back.
+pub(super) fn release_once_secured(shared: &Arc<Shared>, capture: Arc<Object>) {
+    let (shared, epoch) = (shared.clone(), shared.snapshot().epoch);
+    shared.runtime.clone().spawn(async move {
+        for delay in retry_delays() {
+            if shared.secure(epoch, Duration::ZERO).await.is_ok() {
+                break;
+            }
+            tokio::time::sleep(delay).await;
+        }
+        // A capture that was created meanwhile may have borrowed it.
+        let slot = |it: &Object| it.connector()?.0.get("slot.name").cloned();
+        let is_borrowed = slot(&capture).is_some()
+            && shared.snapshot().catalog.objects().any(|other| slot(other) == slot(&capture));
+        if !is_borrowed && let Err(error) = release(&shared, &capture).await {
+            tracing::warn!("could not drop the replication slot of {capture}: {error}");
+        }
+    });
 }
 
 /// A mirror has no readers until it has once equalled upstream.

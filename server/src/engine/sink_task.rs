@@ -163,6 +163,10 @@ impl Drain {
         if let Some(command) = self.command.take() {
             self.obey(command).await?;
         } else if progress.wants_delivery() && is_due && !self.is_paused() {
+            if self.open(&progress)?.needs_fence() {
+                // A rate limit may hold the delivery back for long.
+                self.keep_up().await?;
+            }
             self.deliver(&progress, epoch).await?;
         }
         self.keep_up().await

@@ -87,8 +87,7 @@ impl Sources {
     pub fn follow_demand(&mut self, catalog: &Catalog) -> Result<()> {
         for (&id, source) in &mut self.running {
             let is_wanted = !source.object.is_iceberg_source() || catalog.has_followers(id);
-            let is_spread =
-                self.shared.cluster.as_ref().is_some_and(|it| it.node.placement.nodes > 1);
+            let is_spread = self.shared.node_count() > 1;
             let takes = if is_spread { sharings(&source.object, catalog) } else { &[] };
             let demand = Demand { unread: unread_columns(&source.object, catalog), takes };
             if is_wanted && (source.feed.is_none() || demand != source.demand) {

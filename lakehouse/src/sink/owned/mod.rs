@@ -149,6 +149,10 @@ impl Sink for OwnedSink {
         self.inner.needs_upkeep() || self.settled_at.is_none_or(is_stale)
     }
 
+    fn needs_fence(&self) -> bool {
+        self.inner.needs_fence()
+    }
+
     fn begin_vacuum(&mut self, vacuum: Vacuum) -> Result<()> {
         self.inner.begin_vacuum(vacuum)
     }

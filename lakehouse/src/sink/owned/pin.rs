@@ -106,7 +106,7 @@ impl OwnedSink {
             requirements: vec![TableRequirement::UuidMatch { uuid: table.metadata.uuid() }],
             updates: vec![TableUpdate::RemoveProperties { removals }],
         };
-        self.inner.target.connection.catalog.commit(&self.inner.target.name, commit).await?;
+        self.inner.target.alter(table, commit).await?;
         let afresh = Progress { epoch: progress.epoch, ..Progress::default() };
         Ok((pin.moved_to(table, progress.epoch), vec![afresh.encode()?]))
     }

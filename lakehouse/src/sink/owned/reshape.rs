@@ -62,7 +62,7 @@ impl OwnedSink {
             },
         ];
         let target = &mut self.inner.target;
-        target.connection.catalog.commit(&target.name, Commit { requirements, updates }).await?;
+        target.alter(table, Commit { requirements, updates }).await?;
         *table = target.load().await?;
         Ok(ids)
     }

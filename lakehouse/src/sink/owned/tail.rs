@@ -54,4 +54,8 @@ impl Outbox for Tail<'_> {
     async fn save(&self, changes: Vec<StateChange>) -> Result<()> {
         self.outbox.save(changes).await
     }
+
+    async fn secure(&self) -> Result<()> {
+        self.outbox.secure().await
+    }
 }

@@ -18,10 +18,11 @@ impl Drain {
     pub(super) async fn keep_up(&mut self) -> Result<()> {
         let Some((epoch, progress)) = self.look()? else { return Ok(()) };
         self.vacuum.take_if(|(_, reply)| reply.is_closed());
-        let is_needed = self.open(&progress)?.needs_upkeep();
+        let sink = self.open(&progress)?;
+        let (is_needed, needs_fence) = (sink.needs_upkeep(), sink.needs_fence());
         let is_wanted = match &self.failed_upkeep {
             _ if self.vacuum.is_some() => is_needed,
-            _ if self.is_paused() => false,
+            _ if self.is_paused() && !needs_fence => false,
             Some((_, retry)) => Instant::now() >= *retry,
             None => is_needed,
         };

@@ -87,7 +87,7 @@ impl Transaction {
             CatalogChange::Drop(id) => self.snapshot.catalog.get(*id),
             CatalogChange::Create { .. } | CatalogChange::Replace { .. } => None,
         });
-        let slots = mirrors::slot_owners(dropped, &self.snapshot.state)?;
+        let mut slots = mirrors::slot_owners(dropped, &self.snapshot.state)?;
         let changes_catalog = !self.catalog_changes.is_empty();
         let mut changed: Vec<_> = self.changes.iter().map(|(table, _)| *table).collect();
         changed.dedup();
@@ -114,6 +114,13 @@ impl Transaction {
         }
         // A definition may have made or removed things outside, which a rebuild would not undo.
         let unsecured = if changes_catalog { shared.secure_all().await.err() } else { None };
+        let unsecured = unsecured.map(|error| match slots.is_empty() {
+            true => error,
+            false => error.with_detail("The replication slot stays upstream until one is stored."),
+        });
+        if unsecured.is_some() {
+            slots.drain(..).for_each(|capture| mirrors::release_once_secured(&shared, capture));
+        }
         join_all(burials).await;
         wait_for_sinks(&shared, &changed).await?;
 
