@@ -13,8 +13,10 @@ use tokio::net::TcpStream;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Trade {
-    /// See [`crate::copy_for_first_node`].
+    /// See [`crate::copy_postgres_for_first_node`].
     PostgresCopy,
+    /// See [`crate::copy_mysql_for_first_node`].
+    MysqlCopy,
     /// Encodes and uploads one data file of an Iceberg table.
     DataFile,
 }

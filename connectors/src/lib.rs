@@ -25,8 +25,9 @@ pub use capture::{
     Boundary, Capture, Captured, Change, Cursor, Database, Lane, Mirror, SlotHealth, Unchanged,
 };
 pub use crew::{Crew, Line, Trade, Traffic, decode_message, node_lost};
+pub use mysql::copy_for_first_node as copy_mysql_for_first_node;
 pub use options::{OptionReader, Options};
-pub use postgres::copy_for_first_node;
+pub use postgres::copy_for_first_node as copy_postgres_for_first_node;
 pub use registry::{
     Format, Include, SourceSpec, open_sink, open_source, open_source_by, skips_unread_columns,
 };

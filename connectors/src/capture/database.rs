@@ -27,7 +27,7 @@ impl Database {
     pub fn new(given: &Options, own_name: String) -> Result<(Self, Vec<Notice>)> {
         let mut options = OptionReader::new(given);
         let kind = match options.require("connector")?.to_lowercase().as_str() {
-            "mysql-cdc" => Kind::Mysql(Mysql::new(&mut options, &own_name)?),
+            "mysql-cdc" => Kind::Mysql(Mysql::new(&mut options, given, &own_name)?),
             _ => Kind::Postgres(Box::new(Postgres::new(&mut options, given, own_name)?)),
         };
         // The server acts on it.
@@ -38,10 +38,11 @@ impl Database {
         Ok((Self(kind), notices))
     }
 
-    /// Lets other nodes share in the loads of a Postgres.
+    /// Lets other nodes share in its loads.
     pub fn with_crew(mut self, crew: Option<Arc<dyn Crew>>) -> Self {
-        if let Kind::Postgres(postgres) = &mut self.0 {
-            postgres.crew = crew;
+        match &mut self.0 {
+            Kind::Postgres(postgres) => postgres.crew = crew,
+            Kind::Mysql(mysql) => mysql.crew = crew,
         }
         self
     }

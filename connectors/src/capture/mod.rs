@@ -10,6 +10,7 @@ mod database;
 mod load;
 mod mirror;
 mod rows;
+mod turns;
 
 use frazil_types::{ChangeBatch, Error, Result, SqlState};
 use tokio::sync::mpsc;
@@ -22,6 +23,7 @@ pub use self::database::{Capture, Database};
 pub(crate) use self::load::Load;
 pub use self::mirror::{Mirror, TableName};
 pub(crate) use self::rows::Rows;
+pub(crate) use self::turns::{Copied, Turns, send_copied, warn_of_idle_node};
 
 /// In bytes of upstream's log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

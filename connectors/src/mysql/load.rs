@@ -2,7 +2,7 @@
 //!
 //! MySQL does not say which transactions a snapshot sees. So one is taken while the table is locked
 //! against writers, for as long as three statements take: of this table's, it then sees just those
-//! that the server has executed.
+//! that the server has executed. In a cluster, other nodes take theirs under the same lock (`team`).
 //!
 //! A first load commits as it goes. If its key begins with an integer it resumes there, from a later
 //! snapshot. Some changes then come twice, which does no harm, since each carries its whole row.
@@ -14,8 +14,10 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Value};
 
 use super::gtid::GtidSet;
-use super::shape::{Description, Shape};
-use super::value::{Batches, Kind};
+use super::ranges::KeyRange;
+use super::shape::Description;
+use super::team::Team;
+use super::value::Batches;
 use super::{Copying, Mysql, Place, qualified, quoted, server, upstream_error};
 use crate::capture::{Load, Stage};
 use crate::{Change, Cursor, Mirror};
@@ -29,17 +31,43 @@ pub async fn run(mut load: Load, mysql: Mysql) -> Result<Cursor> {
     load.finish(copied.map(Stage::Mysql)).await
 }
 
-async fn copy(load: &mut Load, mysql: &Mysql) -> Result<Place> {
-    let mut reader = mysql.connect().await?;
-    let (description, seen) = take_snapshot(&mut reader, mysql, &load.mirror).await?;
-    let (rows, leader) = (description.rows, description.key.first().cloned());
-    let shape = description.fit(&load.mirror, mysql)?;
-    let leader = shape.fields.iter().position(|field| {
-        Some(&field.name) == leader.as_ref() && matches!(field.kind, Kind::Integer { .. })
-    });
-    let leader = leader.filter(|_| load.mirror.key.is_some());
+/// How far a load has come.
+pub struct Progress<'a> {
+    pub load: &'a mut Load,
+    pub place: Place,
+    fraction: f64,
+    estimated_rows: u64,
+}
 
-    let (mut place, copying) = match &load.cursor.stage {
+impl Progress<'_> {
+    pub async fn change(&mut self, change: Change) -> Result<()> {
+        if let Change::Rows { changes, .. } = &change {
+            self.fraction += changes.len() as f64 / self.estimated_rows.max(1) as f64;
+        }
+        self.load.change(change).await
+    }
+
+    /// The table has the rows whose key begins with less than `reached`.
+    pub async fn reach(&mut self, reached: Option<String>) -> Result<()> {
+        // Without a key, a row that came twice would stay twice.
+        let reached = reached.filter(|_| self.load.mirror.key.is_some());
+        let copying = Some(Copying { reached, fraction: self.fraction.min(0.99) });
+        self.load.reach(Stage::Mysql(Place { copying, ..self.place.clone() })).await
+    }
+}
+
+async fn copy(load: &mut Load, mysql: &Mysql) -> Result<Place> {
+    let (mut reader, mirror) = (mysql.connect().await?, load.mirror.clone());
+    // Before the team, which may take the last connections that upstream allows.
+    let locker = mysql.connect().await?;
+    let mut team = Team::hire(&mut reader, mysql, load).await?;
+    let (description, seen) = take_snapshot(locker, &mut reader, &mut team, mysql, &mirror).await?;
+    let (estimated_rows, column) = (description.rows, description.leading_integer());
+    let shape = description.fit(&mirror, mysql)?;
+    let leader = shape.fields.iter().position(|field| Some(&field.name) == column.as_ref());
+    let leader = leader.filter(|_| mirror.key.is_some());
+
+    let (place, Copying { reached, fraction }) = match &load.cursor.stage {
         Stage::Mysql(
             earlier @ Place { copying: Some(copying @ Copying { reached: Some(_), .. }), .. },
         ) if earlier.shape == shape && leader.is_some() => {
@@ -56,51 +84,48 @@ async fn copy(load: &mut Load, mysql: &Mysql) -> Result<Place> {
         return Ok(place);
     }
 
-    let select = select(&load.mirror, &place.shape, leader, copying.reached.as_deref())?;
+    let start = reached.map(|key| key.parse()).transpose().map_err(Error::corrupt)?;
+    let left = KeyRange { table: &mirror.upstream, column: column.as_deref(), start, end: None };
+    let mut progress = Progress { load, place, fraction, estimated_rows };
+    if team.is_empty() {
+        let left = KeyRange { column: leader.and(left.column), ..left };
+        copy_alone(&mut reader, left.select(&progress.place.shape), leader, &mut progress).await?;
+    } else {
+        team.copy(&mut reader, left, &mut progress).await?;
+    }
+    Ok(progress.place)
+}
+
+/// `leader` is the place of the column that `select` is in the order of.
+async fn copy_alone(
+    reader: &mut Conn,
+    select: String,
+    leader: Option<usize>,
+    progress: &mut Progress<'_>,
+) -> Result<()> {
     let mut result = reader.exec_iter(select, ()).await.map_err(upstream_error)?;
-    let (mut batches, mut read) = (Batches::new(&load.mirror, &place.shape), 0_u64);
+    let mut batches = Batches::new(&progress.load.mirror, &progress.place.shape);
     while let Some(row) = result.next().await.map_err(upstream_error)? {
         let value = |at: usize| row.as_ref(at).unwrap_or(&Value::NULL);
         batches.push(1, |at, _| Ok(Cow::Borrowed(value(at))))?;
-        read += 1;
         let Some(change) = batches.take(true) else { continue };
-        load.change(change).await?;
-        let fraction = (copying.fraction + read as f64 / rows.max(1) as f64).min(0.99);
-        let reached = leader.map(|at| value(at).as_sql(true));
-        place.copying = Some(Copying { reached, fraction });
-        load.reach(Stage::Mysql(place.clone())).await?;
+        progress.change(change).await?;
+        progress.reach(leader.map(|at| value(at).as_sql(true))).await?;
     }
-    if let Some(change) = batches.take(false) {
-        load.change(change).await?;
-    }
-    Ok(Place { copying: None, ..place })
+    let Some(change) = batches.take(false) else { return Ok(()) };
+    progress.change(change).await
 }
 
-fn select(
-    mirror: &Mirror,
-    shape: &Shape,
-    leader: Option<usize>,
-    reached: Option<&str>,
-) -> Result<String> {
-    let values = Vec::from_iter(shape.fields.iter().map(|field| field.expression()));
-    let mut select = format!("SELECT {} FROM {}", values.join(", "), qualified(&mirror.upstream));
-    if let Some(leader) = leader.map(|at| quoted(&shape.fields[at].name)) {
-        if let Some(reached) = reached {
-            select +=
-                &format!(" WHERE {leader} >= {}", reached.parse::<i128>().map_err(Error::corrupt)?);
-        }
-        select += &format!(" ORDER BY {leader}");
-    }
-    Ok(select)
-}
-
-/// Begins the reader's transaction, and gives the table and the transactions as that sees them.
+/// Begins the transactions of the reader and the team, and gives the table and the transactions as
+/// they see them.
 async fn take_snapshot(
+    mut locker: Conn,
     reader: &mut Conn,
+    team: &mut Team,
     mysql: &Mysql,
     mirror: &Mirror,
 ) -> Result<(Description, GtidSet)> {
-    let (mut locker, table) = (mysql.connect().await?, qualified(&mirror.upstream));
+    let table = qualified(&mirror.upstream);
     let mut lock = format!("LOCK TABLES {table} READ");
     locker.query_drop(LOCK_PATIENCE).await.map_err(upstream_error)?;
     while let Err(error) = locker.query_drop(&lock).await {
@@ -124,7 +149,9 @@ async fn take_snapshot(
         "SET lock_wait_timeout = 2; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
              START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SELECT 1 FROM {table} LIMIT 0"
     );
-    reader.query_drop(begin).await.map_err(upstream_error)?;
+    let (begun, ()) = tokio::join!(reader.query_drop(begin.as_str()), team.begin(&begin));
+    begun.map_err(upstream_error)?;
+    // That the locker answers also proves that it has held the lock throughout.
     let seen = server::transactions(&mut locker, "gtid_executed").await?;
     locker.disconnect().await.map_err(upstream_error)?;
     Ok((Description::read(reader, &mirror.upstream).await?, seen))

@@ -8,14 +8,18 @@
 mod follow;
 mod gtid;
 mod load;
+mod ranges;
+mod reader;
 mod server;
 mod shape;
 mod statement;
+mod team;
 mod tracked;
 mod value;
 
 use std::convert::Infallible;
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
 use frazil_types::{Column, Error, Result, SqlState};
@@ -24,16 +28,18 @@ use serde::{Deserialize, Serialize};
 
 use self::follow::Follower;
 use self::gtid::GtidSet;
+pub use self::reader::copy_for_first_node;
 use self::shape::{Description, Shape};
 use crate::capture::{Channels, TableName};
 use crate::options::invalid_value;
-use crate::{Cursor, Mirror, OptionReader, root_cause};
+use crate::{Crew, Cursor, Mirror, OptionReader, Options, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Text comes in each column's own character set, as it does in the log. A reader may be held back
 /// for long.
 const SETTINGS: &str = "SET NAMES utf8mb4, character_set_results = NULL, time_zone = '+00:00', \
-    sql_mode = '', max_execution_time = 0, net_write_timeout = 86400, wait_timeout = 86400";
+    sql_mode = '', max_execution_time = 0, net_write_timeout = 86400, wait_timeout = 86400, \
+    autocommit = 1";
 
 #[derive(Clone)]
 pub(crate) struct Mysql {
@@ -46,6 +52,9 @@ pub(crate) struct Mysql {
     server_id: u32,
     tls: Tls,
     ignores_cascades: bool,
+    /// As they were given, for another node to connect with.
+    options: Options,
+    pub crew: Option<Arc<dyn Crew>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,7 +84,7 @@ pub struct Copying {
 }
 
 impl Mysql {
-    pub fn new(options: &mut OptionReader, own_name: &str) -> Result<Self> {
+    pub fn new(options: &mut OptionReader, given: &Options, own_name: &str) -> Result<Self> {
         let (host, port) = (options.require("hostname")?, options.require("port")?);
         let modes = [
             ("disabled", Tls::Disabled),
@@ -93,6 +102,8 @@ impl Mysql {
             server_id: options.take_parsed("server.id")?.map_or(own_id, NonZeroU32::get),
             tls: options.take_choice("ssl.mode", &modes)?.unwrap_or(Tls::Disabled),
             ignores_cascades: options.take_bool("ignore.cascades")?.unwrap_or(false),
+            options: given.clone(),
+            crew: None,
         })
     }
 

@@ -52,6 +52,10 @@ async fn setting(conn: &mut Conn, name: &str) -> Result<String> {
     Ok(found.map_err(upstream_error)?.map(|(_, value): (String, String)| value).unwrap_or_default())
 }
 
+pub async fn uuid(conn: &mut Conn) -> Result<String> {
+    setting(conn, "server_uuid").await
+}
+
 /// `variable` is `gtid_executed` or `gtid_purged`.
 pub async fn transactions(conn: &mut Conn, variable: &str) -> Result<GtidSet> {
     let text: Option<String> =

@@ -80,6 +80,13 @@ impl Description {
         self.shape.fields.iter().map(|field| Column::new(&field.name, field.ty.clone())).collect()
     }
 
+    /// The first column of the key, if that is an integer.
+    pub fn leading_integer(&self) -> Option<String> {
+        let name = self.key.first()?;
+        let field = self.shape.fields.iter().find(|field| field.name == *name)?;
+        matches!(field.kind, Kind::Integer { .. }).then(|| name.clone())
+    }
+
     pub fn fit(mut self, mirror: &Mirror, mysql: &Mysql) -> Result<Shape> {
         let table = &mirror.upstream;
         if self.engine != "InnoDB" {

@@ -7,9 +7,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use frazil_types::{Error, Result};
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use frazil_types::Result;
 use tokio_postgres::Client;
 
 use super::place::{CatchUp, Place, Snapshot};
@@ -17,12 +15,11 @@ use super::reader::Reader;
 use super::remote_reader::RemoteReader;
 use super::shape::{Description, Shape};
 use super::{Postgres, publication, qualified, slot, upstream_error};
-use crate::capture::{Load, Stage};
+use crate::capture::{Load, Stage, Turns, warn_of_idle_node};
 use crate::{Change, Cursor};
 
 /// Or one on each node, if those are more.
 const READERS: usize = 2;
-const BATCHES_AHEAD: usize = 8;
 /// With Postgres's usual block, 2 MiB.
 const RANGE_BLOCKS: u32 = 256;
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
@@ -76,8 +73,7 @@ async fn copy(load: &mut Load, postgres: &Postgres, position: u64) -> Result<Pla
     while readers.len() < READERS.max(nodes).min(blocks.len().div_ceil(RANGE_BLOCKS as usize)) {
         let (node, table) = (readers.len() % nodes, (&load.mirror, &then.shape));
         let hired = RemoteReader::hire(postgres, node, &join, table).await;
-        let idle = |error: &Error| tracing::warn!("node {node} takes no part in a load: {error}");
-        if let Ok(Some(reader)) = hired.inspect_err(idle) {
+        if let Ok(Some(reader)) = hired.inspect_err(|error| warn_of_idle_node(node, error)) {
             readers.push(Copier::There(reader));
             continue;
         }
@@ -105,7 +101,6 @@ enum Copier {
     There(RemoteReader),
 }
 
-/// The readers take turns at the ranges, so these can be committed in their order.
 async fn copy_blocks(
     load: &mut Load,
     readers: Vec<Copier>,
@@ -114,21 +109,18 @@ async fn copy_blocks(
 ) -> Result<()> {
     let starts = blocks.clone().step_by(RANGE_BLOCKS as usize);
     let ranges = starts.map(move |start| start..start.saturating_add(RANGE_BLOCKS).min(blocks.end));
-    let (count, mut tasks, mut queues) = (readers.len(), JoinSet::new(), Vec::new());
+    let (count, mut turns) = (readers.len(), Turns::default());
     for (turn, reader) in readers.into_iter().enumerate() {
-        let (out, queue) = mpsc::channel(BATCHES_AHEAD);
         let own = ranges.clone().skip(turn).step_by(count);
         match reader {
             Copier::Here(client) => {
-                tasks.spawn(Reader::new(client, &load.mirror, &then.shape, out).run(own))
+                turns.add(|out| Reader::new(client, &load.mirror, &then.shape, out).run(own))
             }
-            Copier::There(reader) => tasks.spawn(reader.run(own.collect(), out)),
-        };
-        queues.push(queue);
+            Copier::There(reader) => turns.add(|out| reader.run(own.collect(), out)),
+        }
     }
-    for (turn, range) in ranges.enumerate() {
-        let ended = || Error::internal("a reader ended before its range");
-        while let Some(change) = queues[turn % count].recv().await.ok_or_else(ended)?? {
+    for range in ranges {
+        while let Some(change) = turns.next().await? {
             load.change(change).await?;
         }
         let copying = Some(range.end..blocks.end);

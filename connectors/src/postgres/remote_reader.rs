@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use super::reader::{Copied, Reader};
 use super::shape::Shape;
 use super::{Postgres, upstream_error};
+use crate::capture::send_copied;
 use crate::{Line, Mirror, OptionReader, Options, Trade};
 
 #[derive(Serialize, Deserialize)]
@@ -57,13 +58,6 @@ pub async fn copy_for_first_node(mut line: Line) -> Result<()> {
     let joined = joined.await;
     line.send(&joined.as_ref().map(drop)).await?;
     let (client, ranges): (_, Vec<Range<u32>>) = (joined?, line.receive().await?);
-    let (out, mut queue) = mpsc::channel(1);
-    let reading = Reader::new(client, &mirror, &shape, out).run(ranges.into_iter());
-    let sending = async move {
-        while let Some(copied) = queue.recv().await {
-            line.send(&copied).await?;
-        }
-        Ok(())
-    };
-    tokio::join!(reading, sending).1
+    let reading = |out| Reader::new(client, &mirror, &shape, out).run(ranges.into_iter());
+    send_copied(&mut line, reading).await
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use frazil_connectors::{Trade, copy_for_first_node};
+use frazil_connectors::{Trade, copy_mysql_for_first_node, copy_postgres_for_first_node};
 use frazil_lakehouse::write_for_first_node;
 use frazil_storage::{Store, VNODES};
 use frazil_types::{Result, SqlState};
@@ -209,7 +209,8 @@ fn attend_to_leader(
             let line = node.network.line_on(arrival.node, arrival.socket)?;
             match purpose {
                 Purpose::Fragments => runner.run_fragments(line, &node).await,
-                Purpose::Hire(Trade::PostgresCopy) => copy_for_first_node(line).await,
+                Purpose::Hire(Trade::PostgresCopy) => copy_postgres_for_first_node(line).await,
+                Purpose::Hire(Trade::MysqlCopy) => copy_mysql_for_first_node(line).await,
                 Purpose::Hire(Trade::DataFile) => write_for_first_node(line).await,
                 _ => Ok(()),
             }
