@@ -6,6 +6,7 @@
 
 mod columns;
 mod decorrelate;
+mod drop_padding;
 mod estimate;
 mod fold_constants;
 mod graft;
@@ -74,6 +75,7 @@ fn simplify(
     target: Target,
 ) -> Result<Relation> {
     fold_constants::fold_constants(&mut relation, time_zone);
+    drop_padding::drop_padding(&mut relation);
     // First, so that a subquery is computed only for the outer rows that pass their filters.
     relation = push_predicates::push_predicates(relation)?;
     guard_subqueries::guard_subqueries(&mut relation);
