@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::run::head_of;
+use crate::key_order;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ByteRows {
@@ -36,12 +36,7 @@ impl ByteRows {
 
     /// Their places, in the order of the strings.
     pub fn order(&self) -> Vec<u32> {
-        let mut heads = Vec::from_iter(self.iter().map(head_of).zip(0_u32..));
-        heads.sort_unstable_by_key(|&(head, _)| head);
-        for alike in heads.chunk_by_mut(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
-            alike.sort_unstable_by_key(|&(_, place)| self.get(place as usize));
-        }
-        heads.into_iter().map(|(_, place)| place).collect()
+        key_order(self.len(), |place| self.get(place))
     }
 
     /// Appends the concatenation of `parts` as one string.

@@ -11,6 +11,7 @@ use frazil_types::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 
+use crate::key_order::{FEW, key_order};
 use crate::{KeyRange, Placement};
 
 #[derive(Clone, Copy, Debug)]
@@ -100,15 +101,28 @@ impl RunBuilder {
         self.bytes.len()
     }
 
+    pub fn memory_size(&self) -> usize {
+        self.bytes.len() + self.entries.len() * size_of::<Entry>()
+    }
+
     pub fn finish(self) -> Run {
         let Self { bytes, mut entries } = self;
         entries.sort_unstable_by_key(|entry| entry.head);
         for alike in entries.chunk_by_mut(|a, b| a.head == b.head).filter(|alike| alike.len() > 1) {
-            alike.sort_unstable_by(|a, b| {
-                a.key(&bytes).cmp(b.key(&bytes)).then(b.start.cmp(&a.start))
-            });
+            if alike.len() <= FEW {
+                alike.sort_unstable_by_key(|entry| entry.key(&bytes));
+            } else if !alike.is_sorted_by_key(|entry| entry.key(&bytes)) {
+                let order = key_order(alike.len(), |at| alike[at].key(&bytes));
+                alike.copy_from_slice(&Vec::from_iter(order.iter().map(|&at| alike[at as usize])));
+            }
         }
-        entries.dedup_by(|a, b| a.head == b.head && a.key(&bytes) == b.key(&bytes));
+        entries.dedup_by(|next, kept| {
+            let is_same = next.head == kept.head && next.key(&bytes) == kept.key(&bytes);
+            if is_same && next.start > kept.start {
+                *kept = *next;
+            }
+            is_same
+        });
         Run { bytes, entries }
     }
 }

@@ -105,12 +105,20 @@ fn split<'a>(text: &'a str, delimiter: &str) -> impl Iterator<Item = &'a str> {
     std::iter::from_fn(move || {
         let text = rest?;
         let end = match *delimiter.as_bytes() {
-            [byte] => memchr::memchr(byte, text.as_bytes()),
+            [byte] => find_byte(byte, text.as_bytes()),
             _ => memchr::memmem::find(text.as_bytes(), delimiter.as_bytes()),
         };
         rest = end.map(|end| &text[end + delimiter.len()..]);
         Some(&text[..end.unwrap_or(text.len())])
     })
+}
+
+/// Most fields are short, and end before a call of `memchr` has chosen its instructions.
+#[inline]
+fn find_byte(byte: u8, text: &[u8]) -> Option<usize> {
+    let (near, far) = text.split_at(text.len().min(16));
+    let found = near.iter().position(|&it| it == byte);
+    found.or_else(|| memchr::memchr(byte, far).map(|at| near.len() + at))
 }
 
 /// A negative field counts from the end, though the text is still split from the start.

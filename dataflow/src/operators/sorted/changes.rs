@@ -11,7 +11,7 @@ use std::collections::BinaryHeap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
-use frazil_storage::{head_of, scratch_error};
+use frazil_storage::{key_order, scratch_error};
 use frazil_types::{Error, Result};
 
 use super::saved::take_array;
@@ -54,7 +54,7 @@ impl RowKey {
     }
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Change {
     pub key: RowKey,
     pub partition_end: usize,
@@ -134,13 +134,12 @@ impl Changes {
         Ok(())
     }
 
-    /// In descending order. The heads of the keys come first, since they lie together in memory.
+    /// In descending order.
     fn sort(&mut self) {
-        let head = |change: &Change| head_of(&change.key.bytes);
-        self.in_memory.sort_by_cached_key(|change| Reverse(head(change)));
-        for alike in self.in_memory.chunk_by_mut(|a, b| head(a) == head(b)) {
-            alike.sort_unstable_by(|a, b| b.cmp(a));
-        }
+        let mut unsorted = std::mem::take(&mut self.in_memory);
+        let order = key_order(unsorted.len(), |at| &unsorted[at].key.bytes);
+        let take = |at: u32| std::mem::take(&mut unsorted[at as usize]);
+        self.in_memory = order.into_iter().rev().map(take).collect();
     }
 
     pub fn has_spilled(&self) -> bool {
