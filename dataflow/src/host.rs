@@ -101,7 +101,7 @@ fn connect<'scope>(
     (stream, key): Input<'scope>,
 ) -> Drain {
     let pressure = view.pressure().clone();
-    match key {
+    match key.filter(|_| view.place.workers > 1) {
         None => {
             let mut input = builder.new_input(stream, Pipeline);
             Box::new(move |take| input.for_each(|_, parcel| take(parcel.open(&pressure))))
