@@ -45,6 +45,9 @@ pub enum AggregateMethod {
     Accumulate,
     /// `DISTINCT`: a count of each value of the arguments, before a running total.
     Distinct { state: StateSlot },
+    /// `DISTINCT` of appended rows: a set of the values, before a running total. Up to
+    /// [`CALLS_OF_A_SET`] calls with the same arguments have the same `state`.
+    FirstCopies { state: StateSlot },
     /// `min` or `max` under retractions: a count of each value, in order.
     Extreme { greatest: bool, state: StateSlot },
     /// A count of each value, in order, and the place of each fraction among them.
@@ -57,6 +60,9 @@ pub enum AggregateMethod {
     Collect { distinct: bool, state: StateSlot },
 }
 
+/// Each has a bit of a stored byte.
+const CALLS_OF_A_SET: usize = u8::BITS as usize;
+
 impl AggregateMethod {
     pub fn slots(self) -> Vec<StateSlot> {
         match self {
@@ -65,6 +71,7 @@ impl AggregateMethod {
             Self::Distinct { state }
             | Self::Extreme { state, .. }
             | Self::First { state, .. }
+            | Self::FirstCopies { state }
             | Self::Percentile { state }
             | Self::Collect { state, .. } => vec![state],
         }
@@ -95,14 +102,30 @@ fn order_for(method: AggregateMethod, call: &AggregateCall) -> Vec<SortKey> {
     }
 }
 
+impl Aggregate {
+    /// Whether a call has state tables that no call before it has.
+    fn has_own_state(&self, call: usize) -> bool {
+        let method = self.calls[call].method;
+        method != AggregateMethod::Accumulate
+            && self.calls[..call].iter().all(|earlier| earlier.method != method)
+    }
+}
+
+/// The method of `earlier` calls that keep the values of `args`, if their set has room for another.
+fn shared_set(earlier: &[StreamAggregate], args: &[usize]) -> Option<AggregateMethod> {
+    let has_set = |call: &&StreamAggregate| {
+        matches!(call.method, AggregateMethod::FirstCopies { .. }) && call.args == args
+    };
+    let method = earlier.iter().rfind(has_set)?.method;
+    (earlier.iter().filter(|call| call.method == method).count() < CALLS_OF_A_SET).then_some(method)
+}
+
 impl Step for Aggregate {
     inputs!(input);
 
     fn slots(&self) -> Vec<StateSlot> {
-        [self.state]
-            .into_iter()
-            .chain(self.calls.iter().flat_map(|call| call.method.slots()))
-            .collect()
+        let own = (0..self.calls.len()).filter(|&at| self.has_own_state(at));
+        [self.state].into_iter().chain(own.flat_map(|at| self.calls[at].method.slots())).collect()
     }
 
     fn describe(&self, naming: &Naming) -> Description {
@@ -116,11 +139,7 @@ impl Step for Aggregate {
             clause("by", group.join(", "))
         );
         let growth = |is_bounded| growth_by_key(&self.input, &self.group, is_bounded);
-        let counted = self
-            .calls
-            .iter()
-            .zip(&calls)
-            .filter(|(call, _)| call.method != AggregateMethod::Accumulate);
+        let counted = calls.iter().enumerate().filter(|(at, _)| self.has_own_state(*at));
         let counted = Vec::from_iter(counted.map(|(_, name)| format!("each value of {name}")));
         let description = Description::new(title, [group, calls].concat());
         if !self.calls.is_empty() && is_within_a_session(&self.input, &self.group) {
@@ -163,7 +182,7 @@ impl Lowering<'_> {
 
         let (state, mut lowered) = (self.state_slot()?, Vec::new());
         for mut call in calls {
-            let method = self.aggregate_method(&call, &input)?;
+            let method = self.aggregate_method(&call, &input, &lowered)?;
             for field in tied
                 .iter()
                 .filter(|_| matches!(method, AggregateMethod::Collect { distinct: false, .. }))
@@ -196,6 +215,7 @@ impl Lowering<'_> {
         &mut self,
         call: &AggregateCall,
         input: &Lowered,
+        earlier: &[StreamAggregate],
     ) -> Result<AggregateMethod> {
         use AggregateMethod as M;
         let function = call.function;
@@ -218,6 +238,12 @@ impl Lowering<'_> {
             }
             _ if function.is_holistic() => {
                 M::Collect { distinct: call.distinct, state: self.state_slot()? }
+            }
+            _ if call.distinct && input.node.append_only => {
+                match shared_set(earlier, &positions_of(&call.args, &input.columns)?) {
+                    Some(shared) => shared,
+                    None => M::FirstCopies { state: self.state_slot()? },
+                }
             }
             _ if call.distinct => M::Distinct { state: self.state_slot()? },
             _ => M::Accumulate,

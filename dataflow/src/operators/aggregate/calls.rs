@@ -1,10 +1,11 @@
 //! The ways in which an aggregate call follows its input. See `AggregateMethod`.
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::BooleanBuffer;
 use frazil_functions::Accumulators;
 use frazil_planner::stream::{AggregateMethod, SortColumn, StreamAggregate};
 use frazil_storage::{ByteRows, RowDecoder, encode_keys};
-use frazil_types::{Batch, Failures, Result, SqlType};
+use frazil_types::{Batch, ChangeBatch, Failures, Result, SqlType};
 
 use super::distinct::Distinct;
 use super::groups::Groups;
@@ -30,11 +31,6 @@ pub trait CallState {
     fn save(&self, group: u32, saved: &mut Vec<u8>);
     fn restore(&mut self, group: u32, saved: &mut &[u8]) -> Result<()>;
     fn memory_size(&self) -> usize;
-    /// The part of that which `forget` frees, at any moment.
-    fn remembered_bytes(&self) -> usize {
-        0
-    }
-    fn forget(&mut self) {}
 }
 
 /// The columns of the input that a call reads: its arguments, then those that it sorts by.
@@ -42,9 +38,15 @@ pub fn columns(call: &StreamAggregate) -> Vec<usize> {
     call.args.iter().copied().chain(call.order.iter().map(|key| key.column)).collect()
 }
 
+/// The rows at which the column of a `FILTER` is true.
+pub fn passing(changes: &ChangeBatch, filter: usize) -> BooleanBuffer {
+    let filter = changes.rows().column(filter).as_boolean();
+    filter.nulls().map_or(filter.values().clone(), |it| it.inner() & filter.values())
+}
+
 pub fn call_state(
     call: &StreamAggregate,
-    (input_types, is_append_only): (&[SqlType], bool),
+    input_types: &[SqlType],
     returns: &SqlType,
     blueprint: &Blueprint,
 ) -> Box<dyn CallState> {
@@ -71,10 +73,12 @@ pub fn call_state(
         AggregateMethod::Percentile { state } => {
             Box::new(Holistic::new(Percentile, signature, order, blueprint.state(state)))
         }
-        AggregateMethod::Accumulate => Box::new(Running(call.function.accumulators())),
+        AggregateMethod::Accumulate | AggregateMethod::FirstCopies { .. } => {
+            Box::new(Running(call.function.accumulators()))
+        }
         AggregateMethod::Distinct { state } => {
             let totals = call.function.accumulators();
-            Box::new(Distinct::new(totals, blueprint.state(state), types, is_append_only))
+            Box::new(Distinct::new(totals, blueprint.state(state), types))
         }
         AggregateMethod::Extreme { greatest, state } => Box::new(Extreme {
             counts: counts(state),

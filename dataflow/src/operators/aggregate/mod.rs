@@ -12,6 +12,7 @@
 
 mod calls;
 mod distinct;
+mod first_copies;
 mod groups;
 mod holistic;
 mod percentile;
@@ -20,10 +21,10 @@ mod value_counts;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray};
+use arrow::array::BooleanArray;
 use calls::{CallState, call_state};
-
-use frazil_planner::stream::{self, StreamAggregate, StreamNode};
+use first_copies::FirstCopies;
+use frazil_planner::stream::{self, AggregateMethod, StreamAggregate, StreamNode};
 use frazil_storage::{ByteRows, RowDecoder, RunBuilder, RunStack, StateId, encode_rows, vnode};
 use frazil_types::{BATCH_ROWS, Batch, ChangeBatch, Failures, Result, SqlType};
 use groups::Groups;
@@ -47,9 +48,9 @@ pub(super) fn build(plan: &stream::Aggregate, node: &StreamNode, blueprint: &Blu
         key: key.clone(),
         calls: calls.iter().cloned().zip(node.types[group.len()..].iter().cloned()).collect(),
         input_types: input.types.clone(),
-        has_append_only_input: input.append_only,
         groups: Groups::default(),
         call_states: Vec::new(),
+        distinct_sets: Vec::new(),
         complete: false,
         touched: Vec::new(),
         owes_first_row: blueprint.is_new && group.is_empty(),
@@ -70,9 +71,9 @@ struct Aggregate {
     /// Each with the type of its result.
     calls: Vec<(StreamAggregate, SqlType)>,
     input_types: Vec<SqlType>,
-    has_append_only_input: bool,
     groups: Groups,
     call_states: Vec<Box<dyn CallState>>,
+    distinct_sets: Vec<FirstCopies>,
     /// Whether a group that is not in memory is known not to exist.
     complete: bool,
     /// The groups that the open epoch has changed.
@@ -154,7 +155,7 @@ impl Aggregate {
     }
 
     fn remembered_bytes(&self) -> usize {
-        self.call_states.iter().map(|call| call.remembered_bytes()).sum()
+        self.distinct_sets.iter().map(FirstCopies::remembered_bytes).sum()
     }
 
     #[inline]
@@ -165,6 +166,7 @@ impl Aggregate {
     }
 
     fn settle_calls(&mut self, context: &mut Context) -> Result<()> {
+        self.distinct_sets.iter_mut().try_for_each(|set| set.settle(context))?;
         for call in &mut self.call_states {
             let has_spilled = |call: &mut Box<dyn CallState>| {
                 call.counts().is_some_and(|counts| counts.has_spilled())
@@ -290,16 +292,22 @@ impl Operator for Aggregate {
         }
 
         for ((call, _), state) in self.calls.iter().zip(&mut self.call_states) {
+            if let AggregateMethod::FirstCopies { .. } = call.method {
+                continue;
+            }
             let weights = filtered_weights(&changes, call.filter);
             state.update(&changes.rows().project(&calls::columns(call)), &groups, &weights)?;
         }
+        for set in &mut self.distinct_sets {
+            set.update(&changes, (&self.groups, &groups), &mut self.call_states, context)?;
+        }
         // Caches are trimmed only between epochs, and one may bring any number of values. The same
-        // calls give way each time, since one that has never forgotten needs no reads.
+        // sets give way each time, since one that has never forgotten needs no reads.
         let mut remembered = self.remembered_bytes();
-        for call in &mut self.call_states {
+        for set in &mut self.distinct_sets {
             if remembered > context.memory.caches / 2 {
-                remembered -= call.remembered_bytes();
-                call.forget();
+                remembered -= set.remembered_bytes();
+                set.forget(context)?;
             }
         }
         let mut counts =
@@ -349,19 +357,18 @@ impl Operator for Aggregate {
     fn cache_size(&self) -> usize {
         self.groups.memory_size()
             + self.call_states.iter().map(|call| call.memory_size()).sum::<usize>()
+            + self.distinct_sets.iter().map(FirstCopies::unwritten_bytes).sum::<usize>()
+            + self.remembered_bytes()
     }
 
     fn evict(&mut self) {
         self.groups = Groups::default();
         let state = |(call, returns): &(_, _)| {
-            call_state(
-                call,
-                (&self.input_types, self.has_append_only_input),
-                returns,
-                &self.blueprint,
-            )
+            call_state(call, &self.input_types, returns, &self.blueprint)
         };
         self.call_states = self.calls.iter().map(state).collect();
+        let calls = self.calls.iter().map(|(call, _)| call);
+        self.distinct_sets = FirstCopies::of(calls, &self.input_types, &self.blueprint);
         self.complete = self.is_transient;
     }
 }
@@ -376,9 +383,7 @@ fn save(groups: &Groups, calls: &[Box<dyn CallState>], group: u32, saved: &mut V
 /// The weights, with zero for rows at which the `FILTER` column is not true.
 fn filtered_weights(changes: &ChangeBatch, filter: Option<usize>) -> Cow<'_, [i64]> {
     let Some(column) = filter else { return changes.weights().into() };
-    let filter = changes.rows().column(column).as_boolean();
-    let passes = filter.nulls().map_or(filter.values().clone(), |it| it.inner() & filter.values());
-    passes
+    calls::passing(changes, column)
         .iter()
         .zip(changes.weights())
         .map(|(passes, weight)| weight * i64::from(passes))

@@ -157,8 +157,7 @@ impl ValueCounts {
     /// Writes the epoch's changes, or a page of them. Returns those, by group and then by rank.
     pub fn settle(&mut self, groups: &Groups, context: &mut Context) -> Result<Vec<Recount>> {
         let mut recounts = Vec::new();
-        let may_be_stored = |group| groups.may_have_values(group);
-        self.settle_each(groups, context, may_be_stored, |group, [rank, row], [before, after]| {
+        self.settle_each(groups, context, |group, [rank, row], [before, after]| {
             let value = Ranked { rank: rank.into(), row: row.into() };
             recounts.push(Recount { group, value, before, after });
             Ok(())
@@ -171,7 +170,6 @@ impl ValueCounts {
         &mut self,
         groups: &Groups,
         context: &mut Context,
-        may_be_stored: impl Fn(u32) -> bool,
         mut visit: impl FnMut(u32, [&[u8]; 2], [i64; 2]) -> Result<()>,
     ) -> Result<()> {
         if self.has_spilled() {
@@ -188,7 +186,7 @@ impl ValueCounts {
             for part in [&self.state.prefix_for(groups.key(group)), groups.key(group), rank] {
                 key.extend_from_slice(part);
             }
-            let stored = if may_be_stored(group) { context.state.get(key)? } else { None };
+            let stored = if groups.may_have_values(group) { context.state.get(key)? } else { None };
             // A value must leave as it came, though a row that spells it otherwise goes last.
             let (before, row) = match &stored {
                 Some(stored) => (decode_count(stored)?, &stored[COUNT_BYTES..]),
