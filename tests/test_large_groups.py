@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+from workloads.comparison import Comparison
+
 ROWS = 2_000
 # An operator then sorts 2 MiB at a time.
 LITTLE_MEMORY = ("--memory-limit", "32MiB", "--workers", "2")
@@ -94,3 +96,25 @@ def test_distinct_values_are_counted_once_though_some_calls_forget_theirs(new_fr
             f"INSERT INTO visits SELECT n, n / 2, n / 4 FROM generate_series(1, {end}) n"
         )
         assert frazil.rows("SELECT * FROM counts") == [(end, end // 2 + 1, end // 4 + 1)]
+
+
+def test_distinct_calls_share_their_values_whatever_their_filters(new_frazil, postgres, rng):
+    filters = ["true", *(f"band % 9 = {it}" for it in range(8)), "band > 5", "NULL"]
+    calls = [f"count(DISTINCT v) FILTER (WHERE {it}) AS c{at}" for at, it in enumerate(filters)]
+    calls += ["sum(DISTINCT v) FILTER (WHERE band < 3)", "count(DISTINCT v::text || 'x') AS texts"]
+    frazil = new_frazil(*LITTLE_MEMORY)
+    both = Comparison(frazil, postgres, {"v": f"SELECT k, {', '.join(calls)} FROM t GROUP BY k"})
+    postgres.execute("CREATE TABLE t (k int, v int, band int)")
+    frazil.execute("CREATE TABLE t (k int, v int, band int) APPEND ONLY")
+    both.create_views("view")
+    for rows in (50, 120_000, 50, 0, 500, 60_000):
+        if not rows:
+            frazil.restart()
+        values, bands = rng.randrange(40_000, 90_000), rng.randrange(7, 20)
+        row = f"n / 7 % 2, nullif(n % {values}, 3), nullif(n % {bands}, 1)"
+        both.run([f"INSERT INTO t SELECT {row} FROM generate_series(1, {rows}) n"])
+        both.compare(f"after {rows} rows")
+    both.conclude()
+    # Twelve calls on one column take two sets, and the second column a third.
+    values = postgres.value("SELECT count(DISTINCT (k, v)) FROM t WHERE v IS NOT NULL")
+    assert 2 * values < frazil.value("SELECT entries FROM frazil.view_state") <= 3 * values + 2

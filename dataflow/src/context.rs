@@ -1,6 +1,7 @@
 //! What the operators of one view share on one worker.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
@@ -13,7 +14,7 @@ use frazil_storage::{KeyRange, Scratch, StateView, VNODES};
 use frazil_types::{ChangeBatch, Datum, Epoch, Error, Failures, Result, SqlState};
 
 use crate::time::SharedWatermarks;
-use crate::{Effort, Memory, Opening, Pressure, ViewOutcome, panic_error};
+use crate::{Effort, Gate, Memory, Opening, Pressure, ScanId, ViewOutcome, panic_error};
 
 /// The epoch that a worker has open.
 pub(crate) type OpenEpoch = Rc<RefCell<Option<Arc<Opening>>>>;
@@ -109,6 +110,7 @@ impl ViewContext {
         let mut context = Context {
             view: self.view,
             watermarks: &open.watermarks,
+            gates: &open.gates,
             epoch: open.epoch,
             now: open.now,
             state: &open.state.counting(self.reads.clone()),
@@ -158,6 +160,7 @@ impl ViewContext {
 pub(crate) struct Context<'a> {
     pub view: ObjectId,
     pub watermarks: &'a SharedWatermarks,
+    pub gates: &'a HashMap<ScanId, Gate>,
     pub epoch: Epoch,
     /// The epoch's clock, in microseconds. It never goes back.
     pub now: i64,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrow::array::BooleanArray;
 use frazil_planner::catalog::{Object, ObjectId};
-use frazil_storage::{StateView, StoredRelation, WriteSet};
+use frazil_storage::{ByteRows, StateView, StoredRelation, WriteSet};
 use frazil_types::{ChangeBatch, Epoch, Error, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -68,8 +68,11 @@ impl Gate {
     pub(crate) fn filter(&self, changes: &ChangeBatch) -> Result<Option<ChangeBatch>> {
         let Self::Below { relation, cursor } = self else { return Ok(None) };
         let keys = relation.locate_rows(changes.rows())?;
-        let loaded: Vec<bool> = keys.iter().map(|key| key < &cursor[..]).collect();
-        changes.filter(&BooleanArray::from(loaded)).map(Some)
+        changes.filter(&Self::are_below(&keys, cursor)).map(Some)
+    }
+
+    pub(crate) fn are_below(keys: &ByteRows, cursor: &[u8]) -> BooleanArray {
+        Vec::from_iter(keys.iter().map(|key| key < cursor)).into()
     }
 }
 

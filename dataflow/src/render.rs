@@ -39,6 +39,8 @@ pub(crate) struct ScanInput {
     pub object: ObjectId,
     /// Whether it must follow the stored rows even as they expire.
     pub is_mirror: bool,
+    /// In a delta join, the scan that loads it. Before that begins, no change concerns the join.
+    pub follows: Option<usize>,
     columns: Vec<usize>,
     types: Vec<SqlType>,
     widened_to: Option<usize>,
@@ -95,8 +97,8 @@ impl Dataflow {
             result: Rc::new(RefCell::new(result)),
         };
         worker.dataflow_named(&object.name, |scope| {
-            let blueprint = Blueprint { view: object.id, is_new, place: surroundings.place };
-
+            let place = surroundings.place;
+            let blueprint = Blueprint { view: object.id, is_new, place, loading_scan: 0 };
             let (nodes, kind) = (plan.nodes(), &object.kind);
             let mut renderer =
                 Renderer { scope, dataflow: &mut dataflow, blueprint, kind, nodes: &nodes };
@@ -168,6 +170,7 @@ impl<'scope> Renderer<'_, 'scope> {
             let input = ScanInput {
                 object,
                 is_mirror,
+                follows: scan.in_delta_join.then_some(self.blueprint.loading_scan),
                 columns,
                 types,
                 widened_to,
@@ -178,6 +181,9 @@ impl<'scope> Renderer<'_, 'scope> {
             };
             self.dataflow.scans.push(input);
             return stream;
+        }
+        if let StreamOperator::DeltaJoin(_) = node.operator {
+            self.blueprint.loading_scan = self.dataflow.scans.len();
         }
         let ports = node.ports().into_iter();
         let Some(Built { operator, keys }) = operators::build(node, &self.blueprint) else {

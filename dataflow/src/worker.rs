@@ -19,7 +19,7 @@ use timely::dataflow::ProbeHandle;
 use crate::Pressure;
 use crate::context::{OpenEpoch, Place, Surroundings};
 use crate::operators::time::clock_filter::unexpired;
-use crate::protocol::{Command, Memory, Opening, Outcomes, ScanId, ViewOutcome};
+use crate::protocol::{Command, Gate, Memory, Opening, Outcomes, ScanId, ViewOutcome};
 use crate::render::Dataflow;
 
 pub(crate) struct Worker {
@@ -144,8 +144,12 @@ impl Worker {
     ) {
         for scan in self.readers.get(&object).into_iter().flatten() {
             let Some(dataflow) = self.dataflows.get_mut(&scan.view) else { continue };
-            let changes = if dataflow.scans[scan.index].is_mirror { all } else { unexpired };
-            let passed = match opening.gates.get(scan) {
+            let input = &dataflow.scans[scan.index];
+            let changes = if input.is_mirror { all } else { unexpired };
+            let followed =
+                input.follows.and_then(|index| opening.gates.get(&ScanId { index, ..*scan }));
+            let closed = followed.filter(|gate| matches!(gate, Gate::Closed));
+            let passed = match closed.or(opening.gates.get(scan)) {
                 Some(gate) => dataflow.context.attempt(|_| gate.filter(changes)).flatten(),
                 None => Some(changes.clone()),
             };

@@ -16,6 +16,7 @@ pub struct DefinitionSettings {
     /// Whether a table with no `ON CONFLICT` clause overwrites the row of a key that is inserted again.
     pub overwrites_by_default: bool,
     pub allows_history_loss: bool,
+    pub avoids_delta_joins: bool,
     pub iceberg_engine_connection: Option<String>,
 }
 

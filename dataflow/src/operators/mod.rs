@@ -44,6 +44,8 @@ pub(crate) struct Blueprint {
     /// Whether the view has no stored state.
     pub is_new: bool,
     pub place: Place,
+    /// Within a delta join, the number of the scan that loads it.
+    pub loading_scan: usize,
 }
 
 impl Blueprint {
@@ -67,7 +69,10 @@ impl Built {
 /// `None` for a node that only passes on the changes of its inputs, or those fed to it.
 pub(crate) fn build(node: &StreamNode, blueprint: &Blueprint) -> Option<Built> {
     Some(match &node.operator {
-        StreamOperator::Scan(_) | StreamOperator::Union(_) | StreamOperator::WorkingTable(_) => {
+        StreamOperator::DeltaJoin(_)
+        | StreamOperator::Scan(_)
+        | StreamOperator::Union(_)
+        | StreamOperator::WorkingTable(_) => {
             return None;
         }
         StreamOperator::Aggregate(plan) => aggregate::build(plan, node, blueprint),
@@ -76,6 +81,7 @@ pub(crate) fn build(node: &StreamNode, blueprint: &Blueprint) -> Option<Built> {
         StreamOperator::Expand(plan) => expand::build(plan),
         StreamOperator::Filter(plan) => filter::build(plan),
         StreamOperator::Join(plan) => join::build(plan, blueprint),
+        StreamOperator::Loaded(plan) => join::loaded::build(plan, blueprint),
         StreamOperator::Project(plan) => project::build(plan),
         StreamOperator::Recursive(plan) => recursive::build(plan, node, blueprint),
         StreamOperator::Deduplicate(plan) => deduplicate::build(plan, node, blueprint),

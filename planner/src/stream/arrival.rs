@@ -19,15 +19,20 @@ impl StreamPlan {
 }
 
 fn order_matters_below(node: &StreamNode, matters_above: bool) -> bool {
-    use AggregateMethod::{Accumulate, Distinct, Extreme};
+    use AggregateMethod::{Accumulate, Distinct, Extreme, FirstCopies};
     match &node.operator {
-        StreamOperator::Aggregate(aggregate) => !aggregate
-            .calls
-            .iter()
-            .all(|call| matches!(call.method, Accumulate | Distinct { .. } | Extreme { .. })),
-        StreamOperator::Expand(_)
+        StreamOperator::Aggregate(aggregate) => !aggregate.calls.iter().all(|call| {
+            matches!(
+                call.method,
+                Accumulate | Distinct { .. } | Extreme { .. } | FirstCopies { .. }
+            )
+        }),
+        StreamOperator::TemporalJoin(lookup) if lookup.edge.is_some() => matters_above,
+        StreamOperator::DeltaJoin(_)
+        | StreamOperator::Expand(_)
         | StreamOperator::Filter(_)
         | StreamOperator::Join(_)
+        | StreamOperator::Loaded(_)
         | StreamOperator::Project(_)
         | StreamOperator::Repeat(_)
         | StreamOperator::Union(_) => matters_above,

@@ -1,11 +1,12 @@
 //! Joins as stream operators.
 //!
-//! One operator serves every kind but the temporal. Its [`Matching`] says which right rows a left row matches among
-//! those with its key, and its [`MatchKind`] what then comes out.
+//! One operator serves every kind but temporal and delta joins. Its [`Matching`] says which right
+//! rows a left row matches among those with its key, and its [`MatchKind`] what then comes out.
 
 mod access;
 mod choose;
 mod counting;
+mod delta;
 mod horizon;
 mod identity;
 mod ranges;
@@ -15,8 +16,9 @@ use frazil_functions::{Comparison, Expr};
 use serde::{Deserialize, Serialize};
 
 pub use self::access::StoredRows;
+pub use self::delta::{DeltaJoin, Loaded};
 pub use self::horizon::{Horizon, Passing};
-pub use self::temporal::TemporalJoin;
+pub use self::temporal::{Edge, TemporalJoin};
 use super::explain::{Description, Growth, Naming};
 use super::plan::{Step, inputs};
 use super::{StateSlot, StreamNode};

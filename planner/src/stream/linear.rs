@@ -24,6 +24,9 @@ pub struct Scan {
     /// Leaves out the present rows, for an operator that reads them where they are stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changes_only: bool,
+    /// Whether those changes go to a delta join, whose rows do not depend on when they come.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_delta_join: bool,
     /// For a scan that has gained columns with its table, how many a stored row had then. Changes
     /// from earlier in that epoch have fewer, and are NULL in the rest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -33,6 +36,11 @@ pub struct Scan {
 impl Scan {
     /// The hidden id of a row of a table with no key. It stays last as the table gains columns.
     pub const ROW_ID: usize = usize::MAX;
+
+    /// Whether what its reader gives depends on when the changes came.
+    pub fn is_temporal(&self) -> bool {
+        self.changes_only && !self.in_delta_join
+    }
 }
 
 /// Constant rows, inserted once.
@@ -130,11 +138,20 @@ impl Lowered {
             object: object.id,
             columns,
             changes_only: false,
+            in_delta_join: false,
             widened_to: None,
         });
         let mut scan = Self::new(operator, fields, dependencies, history_only_grows(object));
         scan.node.watermarks = watermarks;
         scan
+    }
+
+    /// Has a scan leave out the present rows.
+    pub fn changes_only(mut self, in_delta_join: bool) -> Self {
+        if let StreamOperator::Scan(scan) = &mut self.node.operator {
+            (scan.changes_only, scan.in_delta_join) = (true, in_delta_join);
+        }
+        self
     }
 
     pub fn values(fields: Vec<Field>, rows: &[Vec<Scalar>]) -> Result<Self> {

@@ -35,6 +35,8 @@ impl<'a> Lowering<'a> {
             return Ok(lowered);
         } else if let Some(lowered) = self.counting_join(&mut relation)? {
             return Ok(lowered);
+        } else if let Some(lowered) = self.delta_join(&relation)? {
+            return Ok(lowered);
         }
         match relation {
             Relation::Scan { object, columns } => Ok(Lowered::scan(&object, columns)),

@@ -51,6 +51,7 @@ pub struct StreamRequest<'a> {
     pub catalog: &'a Catalog,
     pub time_zone: &'a TimeZone,
     pub emits_on_window_close: bool,
+    pub allows_delta_joins: bool,
     pub retention: Option<crate::catalog::Retention>,
 }
 

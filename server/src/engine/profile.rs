@@ -39,12 +39,15 @@ impl Engine {
     }
 }
 
-/// The nodes that run as operators of their own. A union is none, nor is the step of a recursion.
+/// The nodes that run as operators of their own. A union is none, even of a delta join's paths, nor
+/// is the step of a recursion.
 fn metered(root: &StreamNode) -> Vec<&StreamNode> {
     let (mut nodes, mut pending) = (Vec::new(), vec![root]);
     while let Some(node) = pending.pop() {
         pending.extend(node.ports());
-        nodes.extend(Some(node).filter(|it| !matches!(it.operator, StreamOperator::Union(_))));
+        if !matches!(node.operator, StreamOperator::Union(_) | StreamOperator::DeltaJoin(_)) {
+            nodes.push(node);
+        }
     }
     nodes
 }

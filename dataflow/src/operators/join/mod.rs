@@ -10,6 +10,7 @@ mod changes;
 mod degrees;
 mod expiring;
 mod lagging;
+pub(super) mod loaded;
 mod nearest;
 mod output;
 mod pieces;

@@ -10,7 +10,7 @@ use frazil_types::{Datum, Error, Notice, Result, SqlState, TimeZone};
 use sqlparser::ast::ObjectName;
 
 use crate::binder::{BindContext, Binder, Budget};
-use crate::catalog::{Catalog, MaterializedView, Object, ObjectKind};
+use crate::catalog::{Catalog, MaterializedView, Object, ObjectId, ObjectKind};
 use crate::definition::{Edit, Errand};
 use crate::parser::ddl::syntax::{Kind, Target, ViewDefinition};
 use crate::stream::{must_be_rebuilt_with, successions};
@@ -53,7 +53,9 @@ impl<'a> Binder<'a> {
         binder.defining = Some(old.kind.noun());
         let (mut new, rows) = (binder.successor(old), binder.pinned_rows(old)?);
         let query = binder.finish(rows)?;
-        binder.uses.objects.extend(&old.uses);
+        // The new plan may do without an index that the old one read.
+        let is_index = |id: ObjectId| catalog.get(id).is_some_and(|it| it.as_index().is_some());
+        binder.uses.objects.extend(old.uses.iter().filter(|&&id| !is_index(id)));
         let zone = TimeZone::parse(&view.plan.time_zone)?;
         let plan =
             binder.stream(&mut new, query, &zone, view.emits_on_window_close, view.retention)?;

@@ -138,6 +138,7 @@ impl<'a> Binder<'a> {
             catalog: self.context.catalog,
             time_zone,
             emits_on_window_close,
+            allows_delta_joins: !self.context.settings.avoids_delta_joins,
             retention,
         };
         let plan = request.plan(query)?;

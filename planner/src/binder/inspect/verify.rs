@@ -110,7 +110,7 @@ impl Binder<'_> {
 fn check_repeatable(object: &Object) -> Result<()> {
     let scans = object.stream_plan().map(|plan| plan.scan_nodes()).unwrap_or_default();
     let reason = match &object.kind {
-        _ if scans.iter().any(|(scan, _)| scan.changes_only) => {
+        _ if scans.iter().any(|(scan, _)| scan.is_temporal()) => {
             "a temporal join matched each row when it came"
         }
         ObjectKind::MaterializedView(view) if view.retention.is_some() => {

@@ -1,4 +1,4 @@
-//! How a temporal join finds the rows of its dimension: by the key, or through an index.
+//! How a temporal or a delta join finds the rows of its dimension: by the key, or through an index.
 
 use frazil_functions::{Comparison, ExprKind};
 use frazil_types::{Datum, Error, Result, SqlType};

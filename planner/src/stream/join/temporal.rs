@@ -38,6 +38,17 @@ pub struct TemporalJoin {
     pub findings: Option<StateSlot>,
     /// An index of those by time, if the left side has a watermark. The first one frees them.
     pub expiry: Option<StateSlot>,
+    /// If it is a lookup of a delta join. A retraction then looks its rows up like an insert.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edge: Option<Edge>,
+}
+
+/// The end of the epoch at which a lookup sees the dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edge {
+    Start,
+    End,
 }
 
 impl Step for TemporalJoin {
@@ -51,8 +62,13 @@ impl Step for TemporalJoin {
         let both = naming.inputs.concat();
         let mut on = describe_keys([&self.keys[0], &self.keys[1]], &self.null_safe, naming);
         on.extend(self.condition.iter().map(|condition| show(condition, &both)));
-        let kind = if self.kind == MatchKind::Left { "Left " } else { "" };
-        let title = format!("{kind}Temporal Join{}", clause("on", on.join(" AND ")));
+        let name = match (self.edge, self.kind) {
+            (Some(Edge::Start), _) => "Lookup of old rows",
+            (Some(Edge::End), _) => "Lookup of new rows",
+            (None, MatchKind::Left) => "Left Temporal Join",
+            (None, _) => "Temporal Join",
+        };
+        let title = format!("{name}{}", clause("on", on.join(" AND ")));
         let growth = self.expiry.map_or(Growth::FollowsInput, |_| Growth::FreedByTime);
         match self.findings {
             Some(_) => Description::new(title, both).keeping("what each left row found", growth),
@@ -87,10 +103,7 @@ impl Lowering<'_> {
         let right_key: Vec<_> = key.iter().map(|equality| equality.column.id).collect();
         let left = self.lower_identified(left)?.map(added)?;
         let stored = StoredRows::of(object, columns.iter().map(|(_, at)| *at).collect());
-        let mut dimension = Lowered::scan(object, columns);
-        if let StreamOperator::Scan(scan) = &mut dimension.node.operator {
-            scan.changes_only = true;
-        }
+        let dimension = Lowered::scan(object, columns).changes_only(false);
 
         let fields = [left.fields(), dimension.fields()].concat();
         let rest = Scalar::and(conjuncts).into_conjuncts();
@@ -115,6 +128,7 @@ impl Lowering<'_> {
             condition: condition.transpose()?,
             findings: (!append_only).then(|| self.state_slot()).transpose()?,
             expiry: expires.then(|| self.state_slot()).transpose()?,
+            edge: None,
         };
         let mut joined =
             Lowered::new(StreamOperator::TemporalJoin(join), fields, dependencies, append_only);

@@ -70,7 +70,7 @@ pub async fn wait_for_backlogs(shared: &Shared, view: &Object) -> Result<()> {
 pub fn filled_dimensions(view: &Object, catalog: &Catalog) -> Vec<Arc<Object>> {
     let plan = view.stream_plan().filter(|_| !matches!(view.kind, ObjectKind::Subscription(_)));
     let scans = plan.into_iter().flat_map(|plan| plan.scan_nodes());
-    let dimensions = scans.filter(|(scan, _)| scan.changes_only).map(|(scan, _)| scan.object);
+    let dimensions = scans.filter(|(scan, _)| scan.is_temporal()).map(|(scan, _)| scan.object);
     let inputs = crate::engine::upstream(catalog, dimensions);
     let inputs = inputs.into_iter().filter_map(|id| catalog.get(id));
     inputs.filter(|input| input.as_table().is_some() && fills(input)).cloned().collect()

@@ -63,6 +63,7 @@ pub static SETTINGS: &[Setting] = &[
     Setting::new("default_transaction_isolation", "serializable", isolation, "Every transaction is serializable."),
     Setting::new("default_transaction_read_only", "off", default_read_only, "Whether new transactions refuse writes.").reported(),
     Setting::new("enable_bitmapscan", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
+    Setting::new("enable_delta_join", "on", enable_delta_join, "Whether a new view may join tables through their indexes, and store nothing for it."),
     Setting::new("enable_hashagg", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
     Setting::new("enable_hashjoin", "on", any_bool, "A hint to Postgres's planner, which changes no result."),
     Setting::new("enable_index_selection", "on", any_bool, "A hint to RisingWave's planner, which changes no result."),
@@ -325,6 +326,11 @@ fn background_ddl(given: Given, values: &mut Values) -> Result<String> {
 fn allow_history_loss(given: Given, values: &mut Values) -> Result<String> {
     values.definitions.allows_history_loss = given.boolean()?;
     Ok(show_bool(values.definitions.allows_history_loss))
+}
+
+fn enable_delta_join(given: Given, values: &mut Values) -> Result<String> {
+    values.definitions.avoids_delta_joins = !given.boolean()?;
+    Ok(show_bool(!values.definitions.avoids_delta_joins))
 }
 
 fn rate_limit(given: Given, values: &mut Values) -> Result<String> {

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use arrow::array::{Array, AsArray};
 use frazil_functions::Expr;
 use frazil_planner::relation::MatchKind;
+use frazil_planner::stream::Edge;
 use frazil_storage::ByteRows;
 use frazil_types::{ChangeBatch, Result, SqlType};
 
@@ -23,6 +24,7 @@ use crate::operators::join::product::{Probes, Product};
 /// What lasts from one epoch to the next.
 pub struct Lookups {
     pub kind: MatchKind,
+    pub edge: Option<Edge>,
     pub condition: Option<Expr>,
     pub dimension: Dimension,
     /// Unless the left side is append-only.
@@ -44,6 +46,7 @@ struct Lookup {
     retractions: Vec<Retraction>,
     inserts: Rc<Bucket>,
     overlay: Option<Overlay>,
+    is_changed: bool,
     product: Option<Product>,
     /// The stored key at which the next page starts.
     unread: Option<Vec<u8>>,
@@ -108,8 +111,12 @@ impl Lookups {
 
     fn begin(&self, place: Vec<u8>, vnode: u8, [mut left, right]: [Bucket; 2]) -> Result<Lookup> {
         let mut retractions = Vec::new();
-        if let Some(findings) = &self.findings {
+        if self.findings.is_some() || self.edge.is_some() {
             left.sum()?;
+        }
+        let is_changed = !right.is_empty();
+        let is_overlaid = is_changed && self.edge != Some(Edge::Start);
+        if let Some(findings) = &self.findings {
             let gone = left.entries().filter(|entry| entry.weight < 0);
             retractions.extend(gone.map(|row| findings.retraction(vnode, row.bytes, -row.weight)));
             left = left.filter(|entry| entry.weight > 0);
@@ -120,7 +127,8 @@ impl Lookups {
             vnode,
             retractions,
             inserts: Rc::new(left),
-            overlay: (!right.is_empty()).then(|| Overlay::new(right)).transpose()?,
+            overlay: is_overlaid.then(|| Overlay::new(right)).transpose()?,
+            is_changed,
             product: None,
             has_found: false,
         })
@@ -161,7 +169,7 @@ impl Lookups {
                 candidates.doubtful_bytes += lookup.inserts.memory_size();
                 candidates.doubtful.push((lookup.vnode, lookup.inserts.clone()));
             }
-            if lookup.overlay.is_some() {
+            if lookup.is_changed {
                 self.dimension.forget(&lookup.place);
             }
             return Ok(Finish::Done);

@@ -2,6 +2,8 @@
 //!
 //! The dimension is read where it is stored. Its changes give no output: they are laid over the
 //! stored rows, which do not have them yet, and they take their keys out of the cache.
+//!
+//! The lookups of a delta join are the same, but some see the dimension as the epoch found it.
 
 mod dimension;
 mod findings;
@@ -50,6 +52,7 @@ pub(in crate::operators) fn build(plan: &stream::TemporalJoin, blueprint: &Bluep
         time: plan.expiry.and(watermark).map(|(column, _)| *column),
         lookups: Lookups {
             kind: plan.kind,
+            edge: plan.edge,
             condition: plan.condition.clone(),
             dimension: Dimension::new(layout::dimension(&plan.stored), plan.stored.columns.clone()),
             findings: plan.findings.map(|slot| Findings::new(blueprint.state(slot), expiry)),

@@ -4,7 +4,7 @@
 
 use arrow::array::BooleanArray;
 use frazil_planner::relation::MatchKind;
-use frazil_planner::stream;
+use frazil_planner::stream::{self, Edge};
 use frazil_storage::{RowDecoder, StoredRelation, VNODES, encode_rows};
 use frazil_types::{Batch, ChangeBatch, Result, SqlType};
 
@@ -27,6 +27,8 @@ pub struct UniqueLookup {
     /// A left row with a NULL in one of these columns matches nothing.
     required: Vec<usize>,
     keeps_unmatched: bool,
+    /// Whether a left row sees the changes of its own epoch.
+    sees_changes: bool,
     /// Left rows wait here for the last change to the dimension.
     lefts: Spool,
     rest_of_batch: Option<ChangeBatch>,
@@ -71,6 +73,7 @@ impl UniqueLookup {
             keys: keys.clone(),
             required: strict_columns(&plan.keys[0], &plan.null_safe),
             keeps_unmatched: plan.kind == MatchKind::Left,
+            sees_changes: plan.edge != Some(Edge::Start),
             lefts: Spool::default(),
             rest_of_batch: None,
             changes: Default::default(),
@@ -87,7 +90,8 @@ impl UniqueLookup {
     }
 
     fn fetch(&mut self, key: &[u8], context: &Context) -> Result<u32> {
-        if let Some(Some(row)) = self.changes.get_mut(key).map(Self::changed_row).transpose()? {
+        let changes = self.changes.get_mut(key).filter(|_| self.sees_changes);
+        if let Some(Some(row)) = changes.map(Self::changed_row).transpose()? {
             return Ok(self.cache.set(key, row));
         }
         let place = [&self.relation.state.prefix_for(key), key].concat();
@@ -97,6 +101,20 @@ impl UniqueLookup {
             Ok(encode_rows(&row.finish()?.project(&self.columns))?.get(0).into())
         });
         Ok(self.cache.set(key, row.transpose()?))
+    }
+
+    /// Puts the slice's changes into the cache, unless they are there.
+    fn update_cache(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.changes_size) > 0 {
+            for (key, changes) in &mut self.changes {
+                if self.cache.keys.find(key).is_some()
+                    && let Some(row) = Self::changed_row(changes)?
+                {
+                    self.cache.set(key, row);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Joins as many of the rows as fill a batch, and keeps the rest for the next call.
@@ -158,17 +176,12 @@ impl Operator for UniqueLookup {
         context: &mut Context,
         output: &mut Vec<ChangeBatch>,
     ) -> Result<Finish> {
-        if std::mem::take(&mut self.changes_size) > 0 {
-            for (key, changes) in &mut self.changes {
-                if self.cache.keys.find(key).is_some()
-                    && let Some(row) = Self::changed_row(changes)?
-                {
-                    self.cache.set(key, row);
-                }
-            }
+        if self.sees_changes {
+            self.update_cache()?;
         }
         let next = self.rest_of_batch.take().map(Ok);
         let Some(lefts) = next.or_else(|| self.lefts.pop(&(0..VNODES)).transpose()) else {
+            self.update_cache()?;
             self.lefts.clear();
             self.changes = Default::default();
             return Ok(Finish::Done);

@@ -80,7 +80,7 @@ impl<'a> Binder<'a> {
         })
     }
 
-    /// An index stores every column that it covers, and a temporal join decodes whole stored rows.
+    /// An index stores every column that it covers, and a lookup decodes whole stored rows.
     pub(super) fn refuse_if_type_is_used(&mut self, table: &Object, at: usize) -> Result<()> {
         let catalog = self.context.catalog;
         for object in catalog.objects().filter(|object| object.owner.is_none()) {
