@@ -5,6 +5,7 @@ import sys
 
 import cluster
 import freshness
+import logistics
 import nexmark
 import orders
 import pipelines
@@ -23,6 +24,7 @@ PARTS = {
     "state": scaling.measure_large_state,
     "growth": scaling.measure_growth,
     "views": scaling.measure_views,
+    "delta": logistics.measure,
     "tpch": tpch.measure,
     "cluster": cluster.measure,
     "return": cluster.measure_return,

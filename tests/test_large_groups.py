@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from workloads.comparison import Comparison
+from harness import assert_same_rows
 
 ROWS = 2_000
 # An operator then sorts 2 MiB at a time.
@@ -103,18 +103,18 @@ def test_distinct_calls_share_their_values_whatever_their_filters(new_frazil, po
     calls = [f"count(DISTINCT v) FILTER (WHERE {it}) AS c{at}" for at, it in enumerate(filters)]
     calls += ["sum(DISTINCT v) FILTER (WHERE band < 3)", "count(DISTINCT v::text || 'x') AS texts"]
     frazil = new_frazil(*LITTLE_MEMORY)
-    both = Comparison(frazil, postgres, {"v": f"SELECT k, {', '.join(calls)} FROM t GROUP BY k"})
+    query = f"SELECT k, {', '.join(calls)} FROM t GROUP BY k"
     postgres.execute("CREATE TABLE t (k int, v int, band int)")
     frazil.execute("CREATE TABLE t (k int, v int, band int) APPEND ONLY")
-    both.create_views("view")
+    frazil.execute(f"CREATE MATERIALIZED VIEW counts AS {query}")
     for rows in (50, 120_000, 50, 0, 500, 60_000):
         if not rows:
             frazil.restart()
         values, bands = rng.randrange(40_000, 90_000), rng.randrange(7, 20)
         row = f"n / 7 % 2, nullif(n % {values}, 3), nullif(n % {bands}, 1)"
-        both.run([f"INSERT INTO t SELECT {row} FROM generate_series(1, {rows}) n"])
-        both.compare(f"after {rows} rows")
-    both.conclude()
+        for database in (frazil, postgres):
+            database.execute(f"INSERT INTO t SELECT {row} FROM generate_series(1, {rows}) n")
+        assert_same_rows(frazil.rows("TABLE counts"), postgres.rows(query), f"after {rows} rows")
     # Twelve calls on one column take two sets, and the second column a third.
     values = postgres.value("SELECT count(DISTINCT (k, v)) FROM t WHERE v IS NOT NULL")
     assert 2 * values < frazil.value("SELECT entries FROM frazil.view_state") <= 3 * values + 2
