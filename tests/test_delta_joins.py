@@ -1,9 +1,9 @@
 """Joins of many tables through their indexes: they equal Postgres, and store nothing."""
 
+import psycopg
 import pytest
 
 from harness import eventually
-from harness.database import refusal
 from workloads.comparison import Comparison, insert
 
 TABLES = [
@@ -33,7 +33,7 @@ QUERIES = {
     "filtered": f"SELECT a.id, c.v FROM {CHAIN} WHERE a.v > 1 AND b.v <> c.v AND c.k IS NOT NULL",
     "guarded": f"SELECT a.id FROM {CHAIN} WHERE CASE WHEN b.v > 0 THEN 12 / b.v > a.v END",
     "made_inner": "SELECT a.id, c.k FROM a LEFT JOIN b ON b.k = a.k JOIN c ON c.id = b.id",
-    "grouped": f"SELECT a.k, count(*) AS n, min(c.v), count(DISTINCT b.v) FROM {CHAIN} GROUP BY a.k",
+    "grouped": f"SELECT a.k, count(*) n, min(c.v), count(DISTINCT b.v) FROM {CHAIN} GROUP BY a.k",
     "ranked": f"SELECT a.id, b.v, c.v AS cv FROM {CHAIN} ORDER BY 1, 2, 3 LIMIT 5",
     "twice": f"SELECT a.id FROM {CHAIN} EXCEPT ALL SELECT c.v FROM {CHAIN}",
     "padded": f"SELECT x.id, y.v FROM b x LEFT JOIN (SELECT a.id, c.v FROM {CHAIN}) y USING (id)",
@@ -81,6 +81,36 @@ def test_they_equal_postgres(new_frazil, postgres, rng):
     assert len(with_rows) >= len(QUERIES) - 2
     state = dict(frazil.rows("SELECT name, entries FROM frazil.view_state"))
     assert state["chain_early"] == state["star_late"] == 0 < state["grouped_early"]
+    both.conclude()
+
+
+@pytest.mark.parametrize(
+    ("types", "values"),
+    [
+        (
+            ["varchar(2)", "text", "varchar(3)"],
+            [["ab", "a "], ["ab", "abc", "abcd", "a"], ["abc", "ab"]],
+        ),
+        (["varchar(3)"] * 3, [["a", "b"], ["a", "a", "b "], ["a", "b"]]),
+        (["numeric(4,1)"] * 3, [["1", "2.5"], ["1.0", "2.5"], ["1", "3"]]),
+        (["numeric"] * 3, [["1", "2.5"], ["1.0", "2.50"], ["1.00", "3"]]),
+        (["int2", "int8", "int4"], [["1", "0"], ["1", "65536", "4294967296"], ["1", "65536"]]),
+    ],
+)
+def test_keys_match_by_value(frazil, postgres, types, values):
+    query = "SELECT a.k, b.id, c.k AS ck FROM a JOIN b ON b.k = a.k JOIN c ON c.k = b.k"
+    both = Comparison(frazil, postgres, {"v": query})
+    for table, ty in zip("abc", types, strict=True):
+        both.run(
+            [f"CREATE TABLE {table} (id int PRIMARY KEY, k {ty})", f"CREATE INDEX ON {table} (k)"]
+        )
+    assert "Delta Join" in plan(frazil, query)
+    both.create_views("view")
+    fill = [insert(table, enumerate(keys)) for table, keys in zip("abc", values, strict=True)]
+    both.run(fill)
+    for table, again in zip("abc", fill, strict=True):
+        both.run([f"DELETE FROM {table}", again])
+        both.compare(f"after filling {table} again")
     both.conclude()
 
 
@@ -163,7 +193,10 @@ def test_a_view_holds_its_indexes_until_it_is_planned_without_them(frazil):
     frazil.execute("; ".join(f"INSERT INTO {table} VALUES (1, 2, 3)" for table in "abc"))
     frazil.execute(f"CREATE MATERIALIZED VIEW v AS {QUERIES['chain']}")
     assert frazil.rows("VERIFY MATERIALIZED VIEW v") == []
-    assert "depend" in refusal(frazil, "DROP INDEX b_k")
+    frazil.execute("ALTER TABLE b ADD COLUMN unread int")
+    for statement in ("DROP INDEX b_k", "ALTER TABLE b ALTER unread TYPE bigint"):
+        with pytest.raises(psycopg.Error, match="SET enable_delta_join = off"):
+            frazil.execute(statement)
     frazil.execute("SET enable_delta_join = off")
     frazil.execute("REFRESH MATERIALIZED VIEW v")
     frazil.execute("DROP INDEX b_k")

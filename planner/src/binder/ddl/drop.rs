@@ -41,7 +41,10 @@ impl Binder<'_> {
     pub(super) fn drop_all(&mut self, targets: &[&Object], cascade: bool) -> Result<Vec<Edit>> {
         let (doomed, edges) = closure(self.context.catalog, targets);
         if !edges.is_empty() && !cascade {
-            return Err(still_needed(Some(targets[0]).filter(|_| targets.len() == 1), &edges));
+            let error = still_needed(Some(targets[0]).filter(|_| targets.len() == 1), &edges);
+            let readers = edges.iter().filter(|(_, used)| used.as_index().is_some());
+            let readers = readers.filter(|_| targets.iter().all(|it| it.as_index().is_some()));
+            return Err(readers.fold(error, |error, (user, _)| user.with_delta_join_hint(error)));
         }
         // Postgres would drop the column's default, and keep the table.
         let is_in_default =

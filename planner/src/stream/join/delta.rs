@@ -9,12 +9,13 @@
 
 mod graph;
 
-use frazil_types::Result;
+use frazil_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use self::graph::{Graph, Hop, Table};
 use super::access::{Equality, StoredRows};
 use super::temporal::{Edge, TemporalJoin};
+use crate::catalog::Object;
 use crate::explain::picked;
 use crate::optimizer::scalars::{into_columns, is_fallible, positions_of};
 use crate::relation::{ColumnId, MatchKind, Relation, Scalar, columns_of};
@@ -36,6 +37,20 @@ pub struct Loaded {
     pub input: Box<StreamNode>,
     /// Where that table's primary key is.
     pub key: Vec<usize>,
+}
+
+impl Object {
+    /// Adds the way out to an error that its delta join may have caused.
+    pub fn with_delta_join_hint(&self, error: Error) -> Error {
+        let mut scans = self.stream_plan().into_iter().flat_map(|plan| plan.scan_nodes());
+        if !scans.any(|(scan, _)| scan.in_delta_join) {
+            return error;
+        }
+        error.with_hint(format!(
+            "The delta join of {self} reads whole stored rows of its tables and their indexes. \
+             To do without it, SET enable_delta_join = off, and refresh or create it again."
+        ))
+    }
 }
 
 impl Step for DeltaJoin {

@@ -89,13 +89,15 @@ impl<'a> Binder<'a> {
                 (scan.changes_only && object.uses.contains(&table.id))
                     || (scan.object == table.id && scan.columns.contains(&at))
             });
-            if is_stored || self.uses_column(object, table.id, at)? {
+            let is_used = self.uses_column(object, table.id, at)?;
+            if is_stored || is_used {
                 let column = format!("column {} of {table}", table.columns[at].name);
                 let message =
                     format!("cannot alter type of {column} because other objects depend on it");
-                return Err(Error::new(SqlState::FeatureNotSupported, message)
+                let error = Error::new(SqlState::FeatureNotSupported, message)
                     .with_detail(format!("{object} depends on {column}"))
-                    .with_hint("Drop those first."));
+                    .with_hint("Drop those first.");
+                return Err(if is_used { error } else { object.with_delta_join_hint(error) });
             }
         }
         Ok(())

@@ -1,11 +1,11 @@
 //! Whether a join can be a delta join, and in what order each of its paths looks the tables up.
 
 use frazil_functions::Volatility;
-use frazil_types::SqlType::{Int2, Int4, Int8};
+use frazil_types::SqlType::{Int2, Int4, Int8, Text, Varchar};
 
 use crate::catalog::{Catalog, Object};
 use crate::optimizer::join_keys::Sides;
-use crate::optimizer::scalars::is_fallible;
+use crate::optimizer::scalars::{is_fallible, lossless_input};
 use crate::relation::{
     ColumnId, ColumnIds, ColumnSet, Field, JoinKind, Relation, Scalar, columns_of,
 };
@@ -153,5 +153,8 @@ fn suits(object: &Object) -> bool {
 /// Whether every value can be given the column's type, or is known to match nothing.
 fn converts_safely(equality: &Equality) -> bool {
     let types = [&equality.value.ty, &equality.column.ty];
-    types.iter().all(|ty| matches!(ty, Int2 | Int4 | Int8)) || !is_fallible(&equality.sought())
+    types.iter().all(|ty| matches!(ty, Int2 | Int4 | Int8))
+        || types.iter().all(|ty| matches!(ty, Text | Varchar(_)))
+        || lossless_input(&equality.value).is_some_and(|own| own.ty == equality.column.ty)
+        || !is_fallible(&equality.sought())
 }
