@@ -114,6 +114,7 @@ def test_keys_match_by_value(frazil, postgres, types, values):
     both.conclude()
 
 
+@pytest.mark.parametrize("nodes", [1, 3])
 def test_all_tables_change_during_a_load(new_frazil, postgres, rng):
     frazil = new_frazil("--workers", "2")
     both = Comparison(frazil, postgres, {name: QUERIES[name] for name in ("chain", "itself")})
