@@ -7,6 +7,7 @@
 mod batch;
 mod binary;
 mod builder;
+mod bytes;
 mod canonical;
 pub mod cast;
 mod cell;
@@ -36,6 +37,7 @@ mod time_zone;
 pub use batch::{BATCH_ROWS, Batch, ChangeBatch, Epoch};
 pub use binary::write_binary;
 pub use builder::ColumnBuilder;
+pub use bytes::are_same_bytes;
 pub use canonical::{canonical, canonical_type};
 pub use cast::{Coercion, cast, coercion};
 pub use chunk::{decode_chunk, encode_chunk};

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use frazil_storage::ByteRows;
+use frazil_types::are_same_bytes;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
@@ -28,7 +29,7 @@ impl KeySet {
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<u32> {
         let hash = self.hasher.hash_one(key) as u32;
-        let is_same = |&(number, own): &_| own == hash && are_same(self.key(number), key);
+        let is_same = |&(number, own): &_| own == hash && are_same_bytes(self.key(number), key);
         self.index.find(spread(hash), is_same).map(|&(number, _)| number)
     }
 
@@ -39,7 +40,7 @@ impl KeySet {
         let likely = |hash| self.index.find(spread(hash), |&(_, own)| own == hash).map(|it| it.0);
         let mut found = Vec::from_iter(hashes.into_iter().map(likely));
         for (found, key) in found.iter_mut().zip(keys.iter()) {
-            if found.is_some_and(|number| !are_same(self.key(number), key)) {
+            if found.is_some_and(|number| !are_same_bytes(self.key(number), key)) {
                 *found = self.find(key);
             }
         }
@@ -50,7 +51,8 @@ impl KeySet {
     #[inline]
     pub fn insert(&mut self, key: &[u8]) -> (u32, bool) {
         let (hash, keys) = (self.hasher.hash_one(key) as u32, &mut self.keys);
-        let is_same = |&(number, own): &_| own == hash && are_same(keys.get(number as usize), key);
+        let is_same =
+            |&(number, own): &_| own == hash && are_same_bytes(keys.get(number as usize), key);
         match self.index.entry(spread(hash), is_same, |&(_, own)| spread(own)) {
             Entry::Occupied(known) => (known.get().0, false),
             Entry::Vacant(place) => {
@@ -71,21 +73,6 @@ impl KeySet {
     }
 }
 
-/// Most keys are short, and a call of `memcmp` would cost more than to compare their two ends.
-#[inline]
-fn are_same(a: &[u8], b: &[u8]) -> bool {
-    fn ends<const N: usize>(key: &[u8]) -> [Option<[u8; N]>; 2] {
-        [key.first_chunk().copied(), key.last_chunk().copied()]
-    }
-    match a.len() {
-        length if length != b.len() => false,
-        4..8 => ends::<4>(a) == ends(b),
-        8..16 => ends::<8>(a) == ends(b),
-        16..=32 => ends::<16>(a) == ends(b),
-        _ => a == b,
-    }
-}
-
 /// The table takes its places from the low bits of a hash, and its tags from the high ones.
 fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
@@ -103,7 +90,7 @@ mod tests {
             (0..length).for_each(|at| keys.push(&[&vec![0; at], &[1], &vec![0; length - at - 1]]));
         }
         for (a, b) in keys.iter().flat_map(|a| keys.iter().map(move |b| (a, b))) {
-            assert_eq!(are_same(a, b), a == b);
+            assert_eq!(are_same_bytes(a, b), a == b);
         }
         let mut set = KeySet::default();
         keys.iter().step_by(2).for_each(|key| _ = set.insert(key));

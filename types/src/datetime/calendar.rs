@@ -9,7 +9,7 @@ const DAYS_PER_ERA: i64 = 146_097;
 const DAYS_TO_EPOCH: i64 = 719_468;
 
 /// The days from 1970-01-01 to a date. `month` and `day` count from 1.
-#[inline]
+#[inline(always)]
 pub const fn days_from_civil(year: i32, month: u32, day: u32) -> i64 {
     let (year, month) = match month {
         ..=2 => (year as i64 - 1, month as i64 + 9),

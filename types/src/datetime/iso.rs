@@ -9,7 +9,7 @@
 
 use super::{MICROS_PER_SECOND, Moment, days_from_civil, days_in_month};
 
-#[inline]
+#[inline(always)]
 pub(super) fn read(text: &[u8]) -> Option<Moment> {
     let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, ref rest @ ..] = *text else { return None };
     let year = (two_digits(y1, y2)? * 100 + two_digits(y3, y4)?) as i32;
@@ -52,7 +52,7 @@ fn two_digits(tens: u8, units: u8) -> Option<u32> {
 }
 
 /// Up to nine digits as microseconds, and what follows them.
-#[inline]
+#[inline(always)]
 fn fraction(text: &[u8]) -> Option<(u32, &[u8])> {
     const NANOS_PER_UNIT: [u32; 10] =
         [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];

@@ -56,7 +56,7 @@ impl Keys {
         place: usize,
     ) -> Result<Option<Target>, SyntaxError> {
         if let Some(lead) = self.leads.get(place)
-            && scanner.eat(&lead.bytes)
+            && scanner.eat_again(&lead.bytes)
         {
             return Ok(Some(lead.target));
         }

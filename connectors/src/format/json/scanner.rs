@@ -3,6 +3,8 @@
 //! A value is checked to its last byte, wanted or not. Nesting is kept on an explicit stack, so
 //! any depth is safe.
 
+use frazil_types::are_same_bytes;
+
 #[derive(Clone, Copy, Debug)]
 pub struct SyntaxError {
     pub expected: &'static str,
@@ -85,6 +87,16 @@ impl<'a> Scanner<'a> {
         let found = self.rest().starts_with(literal);
         if found {
             self.position += literal.len();
+        }
+        found
+    }
+
+    /// As [`Self::eat`], for bytes whose length the compiler does not know.
+    #[inline(always)]
+    pub fn eat_again(&mut self, seen: &[u8]) -> bool {
+        let found = self.rest().get(..seen.len()).is_some_and(|next| are_same_bytes(next, seen));
+        if found {
+            self.position += seen.len();
         }
         found
     }
