@@ -119,6 +119,8 @@ pub struct SourceBatch {
     pub rejected: Vec<Rejected>,
     /// The new offset of each partition that moved.
     pub offsets: Offsets,
+    /// Whether the source is known to hold less than a batch beyond this one.
+    pub is_caught_up: bool,
     /// Set by the server, if this batch changes how far a watermark may go.
     pub event_times: Option<EventTimes>,
     /// Set by the server, if another node has read it. Then `rows` has only what a watermark needs.

@@ -1,9 +1,9 @@
 //! Gathers a reader's messages into batches, and settles what becomes of a bad one.
 
-use std::fmt::{Display, Write};
-
 use arrow::array::{ArrayBuilder, BinaryBuilder};
-use frazil_types::{BATCH_ROWS, Batch, ColumnBuilder, Error, Json, Result, SqlState};
+use frazil_types::{
+    BATCH_ROWS, Batch, ColumnBuilder, Error, Json, Result, SqlState, are_same_bytes,
+};
 
 use super::debezium::{Debezium, Event};
 use super::json::JsonDecoder;
@@ -57,8 +57,6 @@ pub(crate) struct Collector {
     row_offsets: Vec<i64>,
     deletes: Vec<bool>,
     payloads: Option<BinaryBuilder>,
-    /// The name of the last row's partition.
-    partition: String,
     rejected: Vec<Rejected>,
     bytes: usize,
     failure: Option<Error>,
@@ -77,7 +75,6 @@ impl Collector {
             row_offsets: Vec::new(),
             deletes: Vec::new(),
             payloads: decoding.keeps_payloads.then(BinaryBuilder::new),
-            partition: String::new(),
             rejected: Vec::new(),
             bytes: 0,
             failure: None,
@@ -97,7 +94,7 @@ impl Collector {
     }
 
     /// Takes a message. After an error the reader must not move its offset past it.
-    pub fn push(&mut self, partition: impl Display, message: &impl Message) -> Result<()> {
+    pub fn push(&mut self, partition: &str, message: &impl Message) -> Result<()> {
         self.bytes += message.payload().map_or(0, <[u8]>::len);
         match self.decode(message) {
             Ok(None) => Ok(()),
@@ -154,29 +151,21 @@ impl Collector {
         Ok(pushed.map_err(|reason| format!("in the key of a delete: {reason}"))?)
     }
 
-    fn note_row(
-        &mut self,
-        partition: impl Display,
-        message: &impl Message,
-        is_delete: bool,
-    ) -> Result<()> {
+    fn note_row(&mut self, partition: &str, message: &impl Message, is_delete: bool) -> Result<()> {
         let row = self.row_offsets.len();
         self.row_offsets.push(message.offset());
         self.deletes.push(is_delete);
         self.payloads.iter_mut().for_each(|payloads| payloads.append_option(message.payload()));
-        self.partition.clear();
-        // Writing to a string cannot fail.
-        let _ = write!(self.partition, "{partition}");
         match self.origins.last_mut() {
-            Some(last) if last.partition == self.partition => last.rows.end += 1,
-            _ => {
-                self.origins.push(Origin { partition: self.partition.clone(), rows: row..row + 1 })
+            Some(last) if are_same_bytes(last.partition.as_bytes(), partition.as_bytes()) => {
+                last.rows.end += 1
             }
+            _ => self.origins.push(Origin { partition: partition.to_owned(), rows: row..row + 1 }),
         }
         for (included, column) in self.decoding.included.iter().zip(&mut self.included) {
             let is_json = matches!(self.decoding.encoding, Encoding::Json);
             let json = message.payload().map(|own| if is_json { own } else { &self.json });
-            column.push(&included.value(&self.partition, message, json))?;
+            column.push(&included.value(partition, message, json))?;
         }
         Ok(())
     }
@@ -245,6 +234,7 @@ impl Collector {
         Ok(Some(SourceBatch {
             event_times: None,
             parked: None,
+            is_caught_up: false,
             rows: Batch::new(columns, self.row_offsets.len()),
             deletes: deletes.contains(&true).then(|| deletes.into()),
             origins: std::mem::take(&mut self.origins),
@@ -256,7 +246,7 @@ impl Collector {
     }
 }
 
-fn rejected(partition: impl Display, message: &impl Message, reason: String) -> Rejected {
+fn rejected(partition: &str, message: &impl Message, reason: String) -> Rejected {
     let (partition, payload) = (partition.to_string(), message.payload().map(<[u8]>::to_vec));
     Rejected { partition, offset: message.offset(), payload, reason, is_gap: false }
 }

@@ -1,10 +1,12 @@
 //! librdkafka clients: how they are made and closed, and the questions that are put to brokers.
 
+use std::ffi::CString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use frazil_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
+use rdkafka::bindings::rd_kafka_get_watermark_offsets;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -62,6 +64,18 @@ impl Drop for Closer {
 }
 
 impl Client {
+    /// A partition's end, as the answer to its last fetch gave it. This asks no broker.
+    #[expect(unsafe_code, reason = "the crate has no wrapper for this call")]
+    pub fn fetched_end(&self, partition: i32) -> Option<i64> {
+        let (topic, mut start, mut end) = (CString::new(&*self.topic).ok()?, -1, -1);
+        let client = self.consumer.client().native_ptr();
+        // SAFETY: the client and the name outlive the call, which only writes the two numbers.
+        unsafe {
+            rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition, &mut start, &mut end)
+        };
+        (end >= 0).then_some(end)
+    }
+
     pub fn new(config: &KafkaConfig, settings: &ClientConfig) -> Result<Self> {
         let consumer = settings.create_with_context(Complaints::default());
         let consumer = Arc::new(consumer.map_err(unusable)?);

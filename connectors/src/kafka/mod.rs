@@ -80,3 +80,51 @@ impl Source for KafkaSource {
 fn named(spans: Vec<Span>, offset: fn(Span) -> i64) -> Offsets {
     spans.into_iter().enumerate().map(|(id, span)| (id.to_string(), offset(span))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use frazil_types::{BATCH_ROWS, SqlType};
+    use rdkafka::ClientConfig;
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
+    use super::*;
+    use crate::{Format, Options, Read, open_source};
+
+    #[tokio::test]
+    async fn a_batch_says_whether_a_backlog_follows_it() {
+        let (patience, count) = (Duration::from_secs(30), 4 * BATCH_ROWS);
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("events", 1, 1).unwrap();
+        let brokers = cluster.bootstrap_servers();
+        let producer: BaseProducer =
+            ClientConfig::new().set("bootstrap.servers", &brokers).create().unwrap();
+        for _ in 0..count {
+            producer.send(BaseRecord::<(), _>::to("events").payload("{}")).unwrap();
+        }
+        producer.flush(patience).unwrap();
+
+        let options = [("connector", "kafka"), ("topic", "events"), ("kafka.brokers", &brokers)];
+        let (format, encode) = ("plain".into(), "json".into());
+        let spec = SourceSpec {
+            name: "events".into(),
+            columns: vec![Column::new("id", SqlType::Int4)],
+            options: options.map(|(name, value)| (name.into(), value.into())).into(),
+            format: Some(Format { format, encode, options: Options::new(), includes: Vec::new() }),
+            created_at: 0,
+            keeps_payloads: false,
+            key: None,
+            unread: Vec::new(),
+            runtime: tokio::runtime::Handle::current(),
+        };
+        let mut reader = open_source(&spec).unwrap().0.follow(&Offsets::new()).unwrap();
+        let mut left = count;
+        while left > 0 {
+            let Read::Batch(batch) = reader.read(patience).unwrap() else { panic!("{left} left") };
+            left -= batch.rows.len();
+            assert_eq!(batch.is_caught_up, left < BATCH_ROWS, "with {left} left");
+        }
+    }
+}

@@ -11,7 +11,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use frazil_types::{Error, Result, SqlState, check_timestamp};
+use frazil_types::{BATCH_ROWS, Error, Result, SqlState, check_timestamp};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers};
@@ -20,7 +20,7 @@ use rdkafka::{Message, Offset};
 use super::client::{Client, Probe, Span};
 use super::config::KafkaConfig;
 use crate::format::Collector;
-use crate::{Offsets, Read, Rejected, Share, SourceReader};
+use crate::{Offsets, Read, Rejected, Share, SourceBatch, SourceReader};
 
 /// How often a reader looks for new partitions, and makes sure that silence means no messages.
 const CHECK_INTERVAL: Duration = Duration::from_secs(3);
@@ -29,6 +29,8 @@ const STARTING_PATIENCE: Duration = Duration::from_millis(100);
 
 struct Partition {
     id: i32,
+    /// The id, as offsets have it.
+    name: String,
     next: i64,
     /// `next`, as the last batch gave it.
     delivered: i64,
@@ -53,7 +55,17 @@ impl Partition {
     /// One that another node reads is done from the start.
     fn new(id: i32, next: i64, until: i64, share: Share) -> Self {
         let (until, heard) = (if share.has(id as u32) { until } else { next }, Heard::Nothing);
-        Self { id, next, delivered: next, until, end_at_assignment: 0, end_at_check: 0, heard }
+        let name = id.to_string();
+        Self {
+            id,
+            name,
+            next,
+            delivered: next,
+            until,
+            end_at_assignment: 0,
+            end_at_check: 0,
+            heard,
+        }
     }
 
     fn is_done(&self) -> bool {
@@ -132,9 +144,8 @@ impl KafkaReader {
                     let message = format!("in partition {id}, {reason}; {fix}");
                     return Err(Error::new(SqlState::ObjectNotInPrerequisiteState, message));
                 }
-                let partition = partition.id.to_string();
                 self.collector.report(Rejected {
-                    partition,
+                    partition: partition.name.clone(),
                     offset: first,
                     payload: None,
                     reason,
@@ -178,7 +189,7 @@ impl KafkaReader {
         };
         partition.heard = Heard::Message;
         if (partition.next..partition.until).contains(&offset) {
-            self.collector.push(id, &Received(message))?;
+            self.collector.push(&partition.name, &Received(message))?;
         }
         partition.advance(offset.saturating_add(1));
         if partition.is_done() {
@@ -283,6 +294,13 @@ impl KafkaReader {
             .with_hint("ALTER ... RESET OFFSETS says where to go on.")
     }
 
+    /// How many offsets were left at the last fetch of each partition. `None` before the first.
+    fn lag(&self) -> Option<i64> {
+        let active = self.partitions.iter().filter(|partition| !partition.is_done());
+        let left = |it: &Partition| Some((self.client.fetched_end(it.id)? - it.next).max(0));
+        active.map(left).try_fold(0, |sum: i64, left| Some(sum.saturating_add(left?)))
+    }
+
     fn is_complete(&self) -> bool {
         self.is_replay && self.partitions.iter().all(Partition::is_done)
     }
@@ -297,7 +315,7 @@ impl KafkaReader {
         let mut offsets = Offsets::new();
         for partition in self.partitions.iter_mut().filter(|p| p.next != p.delivered) {
             partition.delivered = partition.next;
-            offsets.insert(partition.id.to_string(), partition.next);
+            offsets.insert(partition.name.clone(), partition.next);
         }
         offsets
     }
@@ -339,7 +357,10 @@ impl SourceReader for KafkaReader {
             }
             let offsets = self.take_moved();
             match self.collector.finish(offsets)? {
-                Some(batch) => return Ok(Read::Batch(batch)),
+                Some(batch) => {
+                    let is_caught_up = self.lag().is_some_and(|lag| lag < BATCH_ROWS as i64);
+                    return Ok(Read::Batch(SourceBatch { is_caught_up, ..batch }));
+                }
                 None if self.is_complete() => return Ok(Read::End),
                 None if self.is_starting() => patience = STARTING_PATIENCE,
                 None => return Ok(Read::Idle),

@@ -58,9 +58,9 @@ pub struct Intake {
     pub is_behind: bool,
 }
 
-/// Whether it is so full that more must be waiting in its source.
+/// Whether more is waiting in its source. Few sources can tell, and a full batch suggests it.
 pub fn is_from_backlog(batch: &SourceBatch) -> bool {
-    batch.rows.len() >= BATCH_ROWS / 4
+    batch.rows.len() >= BATCH_ROWS / 4 && !batch.is_caught_up
 }
 
 impl Feed {
