@@ -8,9 +8,8 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use rocksdb::{ReadOptions, Snapshot};
 
-use crate::{KeyRange, StateId, VNODES};
-
-type Prefix = [u8; StateId::PREFIX_BYTES];
+use crate::keyspace::{Prefix, vnode_of};
+use crate::{KeyRange, VNODES};
 
 /// A seek costs about as much as this many reads that find nothing.
 const MISSES_WORTH_A_SEEK: u8 = 6;
@@ -55,15 +54,6 @@ impl Ceilings {
             *ceiling = Ceiling::At(last);
         }
     }
-}
-
-/// Whether a range lies within one vnode of one state table.
-pub fn is_in_one_vnode(range: &KeyRange) -> bool {
-    range.start.first_chunk().is_some_and(|prefix: &Prefix| range.end.starts_with(prefix))
-}
-
-fn vnode_of(prefix: &Prefix) -> usize {
-    prefix[StateId::PREFIX_BYTES - 1].into()
 }
 
 /// `None` if it cannot tell.

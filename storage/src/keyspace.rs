@@ -6,6 +6,13 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The start of a key, which names its state table and its vnode.
+pub(crate) type Prefix = [u8; StateId::PREFIX_BYTES];
+
+pub(crate) fn vnode_of(prefix: &Prefix) -> usize {
+    prefix[StateId::PREFIX_BYTES - 1].into()
+}
+
 /// Names a state table: an object, and which of its tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StateId {
@@ -71,6 +78,14 @@ impl KeyRange {
             *last += 1;
         }
         Self { start: prefix.to_vec(), end }
+    }
+
+    /// Its vnode, if it lies within one of one state table.
+    pub(crate) fn only_vnode(&self) -> Option<usize> {
+        self.start
+            .first_chunk()
+            .filter(|prefix: &&Prefix| self.end.starts_with(*prefix))
+            .map(vnode_of)
     }
 
     /// What is left of this range from `key` on.

@@ -26,6 +26,7 @@ mod placement;
 mod prepared;
 mod relation;
 mod row;
+mod row_cache;
 mod run;
 mod scratch;
 mod spill;

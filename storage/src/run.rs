@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 
 use crate::key_order::{FEW, key_order};
+use crate::keyspace::Prefix;
 use crate::{KeyRange, Placement};
 
 #[derive(Clone, Copy, Debug)]
@@ -197,6 +198,16 @@ impl Run {
 
     pub(crate) fn entry(&self, place: usize) -> (&[u8], Option<&[u8]>) {
         (self.entries[place].key(&self.bytes), self.entries[place].value(&self.bytes))
+    }
+
+    /// Where its keys of each state table and vnode are.
+    pub(crate) fn by_prefix(&self) -> impl Iterator<Item = (Prefix, Range<usize>)> {
+        let prefix =
+            |entry: &Entry| -> Prefix { std::array::from_fn(|at| entry.head.to_be_bytes()[at]) };
+        self.entries.chunk_by(move |a, b| prefix(a) == prefix(b)).scan(0, move |end, alike| {
+            *end += alike.len();
+            Some((prefix(&alike[0]), *end - alike.len()..*end))
+        })
     }
 
     /// Where its keys of `range` are.

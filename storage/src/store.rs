@@ -14,11 +14,13 @@ use rocksdb::{
 
 use crate::directory::{DataDirectory, Space};
 use crate::layer::Layer;
+use crate::row_cache::RowCache;
 use crate::spill::RunFile;
 use crate::{KeyRange, Placement, Scratch, StateView, WriteSet};
 
 pub struct Store {
     db: Arc<DB>,
+    rows: Arc<RowCache>,
     scratch: Scratch,
     pub(crate) directory: DataDirectory,
     most_unmerged: u64,
@@ -30,6 +32,7 @@ pub struct Store {
 #[derive(Clone, Copy)]
 struct Sizes {
     cache: usize,
+    row_cache: usize,
     write_buffer: usize,
     /// How many files of level 0 start a compaction. Each spans its tables, so that rewrites the next
     /// level whole, which is worth it only for enough bytes.
@@ -42,9 +45,11 @@ impl Sizes {
     fn of(memory: usize) -> Self {
         // A larger one leaves the processor's caches, and at 64 MiB a key costs twice as much.
         let write_buffer = (memory / 2 / Self::WRITE_BUFFERS).clamp(1 << 20, 16 << 20);
-        let cache = memory.saturating_sub(Self::WRITE_BUFFERS * write_buffer).max(8 << 20);
+        let row_cache = memory / 16;
+        let cache =
+            memory.saturating_sub(Self::WRITE_BUFFERS * write_buffer + row_cache).max(8 << 20);
         let merged_at = ((128 << 20) / write_buffer).clamp(8, 24) as i32;
-        Self { cache, write_buffer, merged_at }
+        Self { cache, row_cache, write_buffer, merged_at }
     }
 
     /// How many files of level 0 show that compaction is behind.
@@ -54,7 +59,7 @@ impl Sizes {
 }
 
 impl Store {
-    /// Opens or creates a data directory. `memory` covers RocksDB's cache and write buffers.
+    /// Opens or creates a data directory. `memory` covers the caches and write buffers.
     pub fn open(path: &Path, memory: usize) -> Result<Self> {
         let directory = DataDirectory::lock(path)?;
         // After a full disk, RocksDB goes on only once it has room for a write buffer.
@@ -67,7 +72,8 @@ impl Store {
         directory.sync()?;
         let scratch = Scratch::emptied(path.join("scratch"))?;
         let most_unmerged = sizes.most_unmerged().unsigned_abs().into();
-        Ok(Self { db: Arc::new(db), scratch, directory, most_unmerged, prepares: 0.into() })
+        let (db, rows) = (Arc::new(db), Arc::new(RowCache::new(sizes.row_cache)));
+        Ok(Self { db, rows, scratch, directory, most_unmerged, prepares: 0.into() })
     }
 
     /// From here on, writes that spill are kept apart by node.
@@ -117,7 +123,7 @@ impl Store {
 
     /// All that has been committed so far.
     pub fn snapshot(&self) -> StateView {
-        StateView::new(self.db.clone())
+        StateView::new(self.db.clone(), &self.rows)
     }
 
     /// Ends RocksDB's background work, which would abort a process that exits under it. Sessions
@@ -192,14 +198,16 @@ impl Store {
         }
         let mut options = WriteOptions::default();
         options.set_sync(matches!(durability, Durability::Synced));
-        self.db.write_opt(batch, &options).map_err(storage_error)
+        let write = || self.db.write_opt(batch, &options);
+        self.rows.around_write(Some(writes), write).map_err(storage_error)
     }
 
     /// Where files overlap, the later one wins.
     pub(crate) fn ingest(&self, files: Vec<&Path>) -> Result<()> {
         let mut options = IngestExternalFileOptions::default();
         options.set_move_files(true);
-        self.db.ingest_external_file_opts(&options, files).map_err(storage_error)
+        let ingest = || self.db.ingest_external_file_opts(&options, files);
+        self.rows.around_write(None, ingest).map_err(storage_error)
     }
 }
 

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use frazil_types::{Error, Result};
 use rocksdb::{DB, DBRawIterator, DEFAULT_COLUMN_FAMILY_NAME, ReadOptions, Snapshot};
 
-use crate::ceilings::{Ceilings, is_in_one_vnode};
+use crate::ceilings::Ceilings;
 use crate::elsewhere::Pages;
 use crate::layer::{Layer, Merge};
+use crate::row_cache::{RowCache, Version};
 use crate::store::storage_error;
 use crate::{ByteRows, Elsewhere, KeyRange, Run, RunStack};
 
@@ -32,19 +33,49 @@ pub enum Visit {
 /// An unchanging picture of the state. Cloning it is cheap.
 #[derive(Clone)]
 pub struct StateView {
-    snapshot: Arc<OwnedSnapshot>,
-    ceilings: Arc<Ceilings>,
+    committed: Arc<Committed>,
     /// Oldest first.
     layers: Arc<[Layer]>,
     reads: Option<Arc<AtomicU64>>,
     elsewhere: Option<Arc<dyn Elsewhere>>,
 }
 
+/// A snapshot, and what spares it reads.
+struct Committed {
+    snapshot: OwnedSnapshot,
+    ceilings: Ceilings,
+    cache: Option<(Arc<RowCache>, Version)>,
+}
+
+impl Committed {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        if self.ceilings.are_below(key) {
+            return Ok(None);
+        }
+        let snapshot = self.snapshot.borrow_dependent();
+        let value = snapshot.get(key).map_err(storage_error)?;
+        if value.is_none() {
+            self.ceilings.note_miss(key, snapshot);
+        }
+        Ok(value)
+    }
+
+    fn get_and_keep(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let Some((cache, version)) = &self.cache else { return self.get(key) };
+        if let Some(value) = cache.get(key, *version) {
+            return Ok(Some(value));
+        }
+        Ok(self.get(key)?.inspect(|value| cache.offer(key, value, *version)))
+    }
+}
+
 impl StateView {
-    pub(crate) fn new(db: Arc<DB>) -> Self {
+    pub(crate) fn new(db: Arc<DB>, cache: &Arc<RowCache>) -> Self {
+        let (snapshot, version) =
+            cache.take_snapshot(|| OwnedSnapshot::new(db, |db| db.snapshot()));
+        let cache = version.map(|version| (cache.clone(), version));
         Self {
-            snapshot: Arc::new(OwnedSnapshot::new(db, |db| db.snapshot())),
-            ceilings: Arc::default(),
+            committed: Arc::new(Committed { snapshot, ceilings: Ceilings::default(), cache }),
             layers: Arc::default(),
             reads: None,
             elsewhere: None,
@@ -102,6 +133,19 @@ impl StateView {
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.get_with(key, Committed::get)
+    }
+
+    /// As [`Self::get`], for a key that clients may well ask for again. Operators have their own caches.
+    pub fn get_and_keep(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.get_with(key, Committed::get_and_keep)
+    }
+
+    fn get_with(
+        &self,
+        key: &[u8],
+        read: impl FnOnce(&Committed, &[u8]) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Option<Vec<u8>>> {
         self.count_read();
         if let Some(written) = self.last_write(key)? {
             return Ok(written);
@@ -114,15 +158,7 @@ impl StateView {
             keys.push(&[key]);
             return Ok(elsewhere.look_up(owner, keys)?.get(key).flatten().map(<[u8]>::to_vec));
         }
-        if self.ceilings.are_below(key) {
-            return Ok(None);
-        }
-        let snapshot = self.snapshot.borrow_dependent();
-        let value = snapshot.get(key).map_err(storage_error)?;
-        if value.is_none() {
-            self.ceilings.note_miss(key, snapshot);
-        }
-        Ok(value)
+        read(&self.committed, key)
     }
 
     /// Shows `visit` the place and the value of each of `keys` that is there, in any order. RocksDB
@@ -134,7 +170,8 @@ impl StateView {
     ) -> Result<()> {
         /// RocksDB's `MultiGetContext::MAX_BATCH_SIZE`.
         const KEYS_AT_ONCE: usize = 32;
-        let (db, snapshot) = (self.snapshot.borrow_owner(), self.snapshot.borrow_dependent());
+        let Committed { snapshot, ceilings, .. } = &*self.committed;
+        let (db, snapshot) = (snapshot.borrow_owner(), snapshot.borrow_dependent());
         let family = db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME);
         let family = family.ok_or_else(|| Error::internal("RocksDB has no column family"))?;
         let mut options = ReadOptions::default();
@@ -146,7 +183,7 @@ impl StateView {
             self.count_read();
             match state.last_write(keys.get(place))? {
                 Some(written) => written.map_or(Ok(()), |value| visit(place, &value))?,
-                None if self.ceilings.are_below(keys.get(place)) => {}
+                None if ceilings.are_below(keys.get(place)) => {}
                 None => wanted.push(place),
             }
             if wanted.len() == KEYS_AT_ONCE || places.peek().is_none() && !wanted.is_empty() {
@@ -155,7 +192,7 @@ impl StateView {
                 for (place, value) in wanted.drain(..).zip(values) {
                     match value.map_err(storage_error)? {
                         Some(value) => visit(place, &value)?,
-                        None => self.ceilings.note_miss(keys.get(place), snapshot),
+                        None => ceilings.note_miss(keys.get(place), snapshot),
                     }
                 }
             }
@@ -276,8 +313,9 @@ impl StateView {
 
     /// At the first committed key of `range`, or the last. `None` if there is none.
     fn seek(&self, range: &KeyRange, backward: bool) -> Result<Option<DBRawIterator<'_>>> {
-        let (snapshot, is_narrow) = (self.snapshot.borrow_dependent(), is_in_one_vnode(range));
-        if is_narrow && self.ceilings.are_below(&range.start) {
+        let Committed { snapshot, ceilings, .. } = &*self.committed;
+        let (snapshot, is_narrow) = (snapshot.borrow_dependent(), range.only_vnode().is_some());
+        if is_narrow && ceilings.are_below(&range.start) {
             return Ok(None);
         }
         let mut options = ReadOptions::default();
@@ -291,7 +329,7 @@ impl StateView {
         }
         stored.status().map_err(storage_error)?;
         if is_narrow && !stored.valid() {
-            self.ceilings.note_miss(&range.start, snapshot);
+            ceilings.note_miss(&range.start, snapshot);
         }
         Ok(stored.valid().then_some(stored))
     }
@@ -334,9 +372,8 @@ mod tests {
                 assert_eq!(found, usize::from(numbers.contains(&number)));
             }
         }
-        assert!(
-            state.ceilings.are_below(&key(0, 0, 20)) && state.ceilings.are_below(&key(0, 1, 0))
-        );
+        let ceilings = &state.committed.ceilings;
+        assert!(ceilings.are_below(&key(0, 0, 20)) && ceilings.are_below(&key(0, 1, 0)));
         let mut run = RunBuilder::default();
         run.put(&[&key(0, 0, 50)], b"x");
         let later = state.with_runs([&Arc::new(run.finish())]);

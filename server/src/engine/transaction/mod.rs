@@ -246,8 +246,10 @@ impl Transaction {
 /// The rows that are stored under these keys, in their order.
 fn rows_at(relation: &StoredRelation, keys: &ByteRows, state: &StateView) -> Result<Batch> {
     let (mut rows, state) = (relation.decoder()?, state.having(keys)?);
+    // Many at once would only push others out of the cache.
+    let get = if keys.len() == 1 { StateView::get_and_keep } else { StateView::get };
     for key in keys.iter() {
-        state.get(key)?.map_or(Ok(()), |row| rows.push(&row))?;
+        get(&state, key)?.map_or(Ok(()), |row| rows.push(&row))?;
     }
     rows.finish()
 }
