@@ -245,7 +245,7 @@ impl Engine {
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
-        self.shared.snapshot().catalog.clone()
+        self.shared.snapshots.borrow().catalog.clone()
     }
 
     pub fn builtin_catalog(&self) -> Arc<BuiltinCatalog> {

@@ -12,7 +12,7 @@ use crate::query::Rows;
 /// Clones share one position in the rows.
 #[derive(Clone)]
 pub struct Cursor {
-    columns: Vec<Column>,
+    columns: Arc<[Column]>,
     source: Arc<Mutex<Source>>,
     /// How many more rows this clone may give.
     allowance: usize,
@@ -36,7 +36,7 @@ impl Cursor {
         let source =
             Source { rows: rows.fuse(), rest: Batch::default(), position: 0, has_failed: false };
         Self {
-            columns: columns.to_vec(),
+            columns: columns.into(),
             source: Arc::new(Mutex::new(source)),
             allowance: usize::MAX,
             verb,

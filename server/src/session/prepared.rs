@@ -8,13 +8,14 @@ use std::sync::Arc;
 use frazil_functions::Expr;
 use frazil_planner::catalog::{Catalog, Namespace, Object, ObjectId};
 use frazil_planner::copy::{CopyFormat, CopyFrom};
-use frazil_planner::definition::{Definition, DefinitionSettings};
+use frazil_planner::definition::Definition;
 use frazil_planner::query::QueryPlan;
 use frazil_planner::statement::Origin;
 use frazil_planner::statement::{Action, Control, CursorOptions, Query, Subscribe, Verification};
 use frazil_planner::{BindContext, Statement};
-use frazil_types::{Column, Error, Result, SqlState, SqlType, TimeZone};
+use frazil_types::{Column, Error, Result, SqlState, SqlType};
 
+use super::settings::Values;
 use super::write::{self, Write};
 use super::{Remark, Session, verify};
 use crate::introspection::ListedStatement;
@@ -34,8 +35,7 @@ struct Plan {
     catalog: Arc<Catalog>,
     namespace: Arc<Namespace>,
     role: ObjectId,
-    time_zone: TimeZone,
-    settings: DefinitionSettings,
+    values: Arc<Values>,
     command: Command,
     parameters: Vec<SqlType>,
     origins: Vec<Option<Origin>>,
@@ -210,8 +210,11 @@ impl Session {
     /// The statement kept under `name`, with its plan up to date.
     pub fn statement(&mut self, name: &str) -> Result<Prepared> {
         let mut prepared = self.statements.get(name).ok_or_else(|| no_statement(name))?.clone();
+        let plan = Arc::as_ptr(&prepared.plan);
         self.refresh(&mut prepared)?;
-        if let Some(kept) = self.statements.get_mut(name) {
+        if plan != Arc::as_ptr(&prepared.plan)
+            && let Some(kept) = self.statements.get_mut(name)
+        {
             kept.clone_from(&prepared);
         }
         Ok(prepared)
@@ -253,13 +256,7 @@ impl Session {
         if !plan.command.runs_after_failure() {
             self.refuse_if_failed()?;
         }
-        if !prepared.names_another()
-            && Arc::ptr_eq(&plan.catalog, &self.catalog())
-            && plan.time_zone == self.time_zone()
-            && plan.namespace == self.namespace()
-            && plan.role == self.role()
-            && plan.settings == self.settings.current().definitions
-        {
+        if !prepared.names_another() && self.is_current(plan) {
             return Ok(());
         }
         let types = prepared.declared();
@@ -274,6 +271,17 @@ impl Session {
         }
         *prepared = fresh;
         Ok(())
+    }
+
+    fn is_current(&mut self, plan: &Plan) -> bool {
+        let values = self.settings.current();
+        // The catalog and the settings decide all the rest, so it mostly needs no look.
+        Arc::ptr_eq(&plan.catalog, &self.catalog())
+            && (Arc::ptr_eq(&plan.values, &values)
+                || plan.values.time_zone == values.time_zone
+                    && plan.values.definitions == values.definitions
+                    && plan.namespace == self.namespace()
+                    && plan.role == self.role())
     }
 
     fn plan(
@@ -294,9 +302,8 @@ impl Session {
         statement: Option<&Statement>,
         declared: Option<&[Option<SqlType>]>,
     ) -> Result<Plan> {
-        let (catalog, time_zone, now) = (self.catalog(), self.time_zone(), self.now());
-        let (namespace, settings) = (self.namespace(), self.settings.current().definitions.clone());
-        let role = self.role();
+        let (catalog, values, now) = (self.catalog(), self.settings.current(), self.now());
+        let (namespace, role) = (self.namespace(), self.role());
         let (command, parameters, origins, notices) = match statement {
             None => (Command::Empty, Vec::new(), Vec::new(), Vec::new()),
             Some(statement) => {
@@ -308,16 +315,16 @@ impl Session {
                     tables: self.runner.lake(),
                     catalog: &catalog,
                     interrupt: (&mut self.interrupt).into(),
-                    timeout: self.settings.current().statement_timeout,
+                    timeout: values.statement_timeout,
                 };
                 let context = BindContext {
                     catalog: &catalog,
                     namespace: &namespace,
-                    time_zone: &time_zone,
+                    time_zone: &values.time_zone,
                     now,
                     role,
                     invoker: role,
-                    settings: &settings,
+                    settings: &values.definitions,
                     lake: Some(&schemas),
                     upstream: Some(&schemas),
                     parameters: types.as_deref().or(declared),
@@ -328,17 +335,7 @@ impl Session {
                 (self.command(bound.action)?, bound.parameters, bound.origins, notices)
             }
         };
-        Ok(Plan {
-            catalog,
-            namespace,
-            role,
-            time_zone,
-            settings,
-            command,
-            parameters,
-            origins,
-            notices,
-        })
+        Ok(Plan { catalog, namespace, role, values, command, parameters, origins, notices })
     }
 
     fn command(&mut self, action: Action) -> Result<Command> {

@@ -164,10 +164,12 @@ impl Session {
                 *self.backend.cursors.lock() = self.portals.listed();
                 *self.backend.statements.lock() = self.listed_statements();
             }
-            if reads.iter().any(|object| object.follows_commits()) {
+            let has_writes = self.block.transaction.as_ref().is_some_and(Transaction::has_writes);
+            if has_writes && reads.iter().any(|object| object.follows_commits()) {
                 Box::pin(self.commit_implicit_writes()).await?;
             }
-            let reads_only_lake = Box::pin(self.load_lake_tables(&reads)).await?;
+            let reads_lake = reads.iter().any(|object| object.is_read_from_lake());
+            let reads_only_lake = reads_lake && Box::pin(self.load_lake_tables(&reads)).await?;
             if self.block.transaction.is_some() {
                 break;
             }
