@@ -16,6 +16,7 @@ mod exchange;
 mod expiry;
 mod host;
 pub mod layout;
+mod lineage;
 mod operators;
 mod pacer;
 mod pressure;

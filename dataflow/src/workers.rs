@@ -14,6 +14,7 @@ use timely::WorkerConfig;
 use timely::worker::ProgressMode;
 
 use crate::cluster::connections;
+use crate::lineage::Lineage;
 use crate::protocol::{Command, Memory, Opening, Outcomes, ScanId};
 use crate::worker::Worker;
 use crate::{Joint, OtherNodes, Pressure, ViewOutcome, panic_error};
@@ -32,9 +33,8 @@ pub struct Workers {
     threads: Vec<Thread>,
     /// What each running view or sink reads.
     inputs: BTreeMap<ObjectId, Vec<ObjectId>>,
-    /// Those views, each after all that it reads.
-    order: Vec<ObjectId>,
-    /// For each of them, the inputs that it needs in order; and all of those.
+    lineage: Lineage,
+    /// For each view, the inputs that it needs in order; and all of those.
     ordered_inputs: HashMap<ObjectId, Vec<ObjectId>>,
     ordered: HashSet<ObjectId>,
     /// Objects that have changed in this epoch, and views that have had input of their own.
@@ -83,7 +83,7 @@ impl Workers {
             outcomes,
             threads,
             inputs: BTreeMap::new(),
-            order: Vec::new(),
+            lineage: Lineage::default(),
             ordered_inputs: HashMap::new(),
             ordered: HashSet::new(),
             stirred: HashSet::new(),
@@ -105,7 +105,7 @@ impl Workers {
             self.stirred.insert(object.id);
         }
         if !(opening.create.is_empty() && opening.resume.is_empty() && opening.stop.is_empty()) {
-            self.order = inputs_first(&self.inputs);
+            self.lineage = Lineage::new(&self.inputs);
             self.ordered = self.ordered_inputs.values().flatten().copied().collect();
         }
         self.pressure.set_crowded(false);
@@ -184,8 +184,7 @@ impl Workers {
     /// Ends the epoch. Only views downstream of its input are advanced, and they are returned,
     /// each after those that it reads.
     pub fn seal(&mut self) -> Result<Vec<(ObjectId, ViewOutcome)>> {
-        let stages = self.stages();
-        self.seal_stages(stages.into())
+        self.seal_stages(self.lineage.stages(&self.stirred).into())
     }
 
     /// The same, where another node has chosen the views.
@@ -207,23 +206,6 @@ impl Workers {
             merged.entry(view).or_default().absorb(outcome);
         }
         Ok(stages.iter().flatten().filter_map(|view| merged.remove_entry(view)).collect())
-    }
-
-    /// The views to advance, each in a later stage than any of them that it reads.
-    fn stages(&mut self) -> Vec<Vec<ObjectId>> {
-        let stirred = std::mem::take(&mut self.stirred);
-        let (mut stages, mut stage_of) = (Vec::<Vec<_>>::new(), HashMap::new());
-        for (view, inputs) in self.order.iter().filter_map(|view| self.inputs.get_key_value(view)) {
-            let after_inputs =
-                inputs.iter().filter_map(|input| stage_of.get(input)).max().map(|stage| stage + 1);
-            let has_input =
-                stirred.contains(view) || inputs.iter().any(|input| stirred.contains(input));
-            let Some(stage) = after_inputs.or(has_input.then_some(0)) else { continue };
-            stage_of.insert(*view, stage);
-            stages.resize_with(stages.len().max(stage + 1), Vec::new);
-            stages[stage].push(*view);
-        }
-        stages
     }
 
     /// Lets the worker sleep on if it can, so that a small epoch wakes it only for the seal.
@@ -251,21 +233,6 @@ impl Drop for Workers {
 fn are_alike(a: &ChangeBatch, b: &ChangeBatch) -> bool {
     let [a, b] = [a, b].map(|changes| changes.rows().columns().iter().map(|it| it.data_type()));
     a.eq(b)
-}
-
-/// A rebuilt view is newer than its readers, so ids do not give this order.
-fn inputs_first(inputs: &BTreeMap<ObjectId, Vec<ObjectId>>) -> Vec<ObjectId> {
-    let (mut order, mut entered) = (Vec::new(), HashSet::new());
-    let mut pending: Vec<_> = inputs.keys().rev().map(|&view| (view, false)).collect();
-    while let Some((view, inputs_are_placed)) = pending.pop() {
-        if inputs_are_placed {
-            order.push(view);
-        } else if let Some(read) = inputs.get(&view).filter(|_| entered.insert(view)) {
-            pending.push((view, true));
-            pending.extend(read.iter().map(|&input| (input, false)));
-        }
-    }
-    order
 }
 
 fn worker_lost() -> Error {

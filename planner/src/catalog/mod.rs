@@ -81,6 +81,10 @@ struct Objects {
     by_id: BTreeMap<ObjectId, Arc<Object>>,
     /// By parent, then by name. Functions and hidden objects are not here.
     by_name: HashMap<ObjectId, HashMap<String, ObjectId>>,
+    /// Each object, with one that takes in its changes. This and the next spare a write a look at
+    /// every object.
+    followed: BTreeSet<(ObjectId, ObjectId)>,
+    sinks_into_tables: BTreeSet<ObjectId>,
 }
 
 static BUILT_IN: LazyLock<Objects> = LazyLock::new(|| {
@@ -105,16 +109,26 @@ impl Objects {
         if is_found_by_name(&object) {
             self.by_name.entry(object.parent).or_default().insert(object.name.clone(), object.id);
         }
+        self.followed.extend(object.inputs().into_iter().map(|input| (input, object.id)));
+        self.sinks_into_tables.extend(object.sink_target().map(|_| object.id));
         self.by_id.insert(object.id, object);
     }
 
     fn remove(&mut self, id: ObjectId) {
-        if let Some(object) = self.by_id.remove(&id)
-            && is_found_by_name(&object)
+        let Some(object) = self.by_id.remove(&id) else { return };
+        if is_found_by_name(&object)
             && let Some(names) = self.by_name.get_mut(&object.parent)
         {
             names.remove(&object.name);
         }
+        object.inputs().into_iter().for_each(|input| _ = self.followed.remove(&(input, id)));
+        self.sinks_into_tables.remove(&id);
+    }
+
+    /// Those that take in the changes of `id`, in id order.
+    fn readers(&self, id: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        let pairs = self.followed.range((id, ObjectId(0))..=(id, ObjectId(u32::MAX)));
+        pairs.filter_map(|(_, reader)| self.by_id.get(reader))
     }
 
     fn child(&self, parent: ObjectId, name: &str) -> Option<&Arc<Object>> {
@@ -274,8 +288,7 @@ impl Catalog {
 
     /// Whether any view, index, sink or subscription takes in the changes of a relation.
     pub fn has_followers(&self, id: ObjectId) -> bool {
-        let plans = self.objects().filter_map(|object| object.stream_plan());
-        plans.flat_map(|plan| plan.scan_nodes()).any(|(scan, _)| scan.object == id)
+        self.stored.readers(id).next().is_some()
     }
 
     /// What moves with an object, and is dropped with it unasked: the sequences of its columns, its

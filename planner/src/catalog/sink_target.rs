@@ -2,7 +2,7 @@
 //!
 //! Invariant: no such sink reads what it writes, through any number of views and other sinks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use frazil_types::{Error, Result, SqlState};
@@ -30,13 +30,8 @@ impl Catalog {
     /// The sinks into tables that a change to one of `changed` can reach, each after all those that
     /// lead to it.
     pub fn sinks_into_tables_after(&self, changed: &[ObjectId]) -> Vec<&Arc<Object>> {
-        if changed.is_empty() || self.objects().all(|object| object.sink_target().is_none()) {
+        if self.stored.sinks_into_tables.is_empty() {
             return Vec::new();
-        }
-        let mut next: BTreeMap<ObjectId, Vec<ObjectId>> = BTreeMap::new();
-        for object in self.objects() {
-            object.inputs().into_iter().for_each(|id| next.entry(id).or_default().push(object.id));
-            next.entry(object.id).or_default().extend(object.sink_target().map(|into| into.table));
         }
         let (mut finished, mut entered) = (Vec::new(), BTreeSet::new());
         let mut pending: Vec<_> = changed.iter().map(|&id| (id, false)).collect();
@@ -45,7 +40,9 @@ impl Catalog {
                 finished.push(id);
             } else if entered.insert(id) {
                 pending.push((id, true));
-                pending.extend(next.get(&id).into_iter().flatten().map(|&id| (id, false)));
+                let into = self.get(id).and_then(|it| it.sink_target()).map(|into| into.table);
+                let readers = self.stored.readers(id).map(|reader| reader.id);
+                pending.extend(readers.chain(into).map(|id| (id, false)));
             }
         }
         let reached = finished.into_iter().rev().filter_map(|id| self.get(id));

@@ -27,6 +27,8 @@ pub struct Views {
     views: BTreeMap<ObjectId, View>,
     loaders: BTreeMap<ObjectId, Loader>,
     unsaved: BTreeSet<ObjectId>,
+    /// Those with an outbox, which every epoch looks at.
+    sinks: BTreeSet<ObjectId>,
     /// For the workers to hear when the next epoch opens.
     to_create: Vec<Arc<Object>>,
     to_resume: Vec<Arc<Object>>,
@@ -52,6 +54,7 @@ impl Views {
             views: BTreeMap::new(),
             loaders: BTreeMap::new(),
             unsaved: BTreeSet::new(),
+            sinks: BTreeSet::new(),
             to_create: Vec::new(),
             to_resume: Vec::new(),
             to_stop: Vec::new(),
@@ -106,6 +109,7 @@ impl Views {
             .filter(|_| object.sink_target().is_none())
             .map(|_| SinkTask::start(&self.shared, object))
             .transpose()?;
+        self.sinks.extend(progress.outbox.as_ref().map(|_| object.id));
         self.views.insert(
             object.id,
             View { object: object.clone(), inputs: object.inputs(), progress, _sink_task },
@@ -165,6 +169,7 @@ impl Views {
 
     pub fn remove(&mut self, id: ObjectId) {
         self.views.remove(&id);
+        self.sinks.remove(&id);
         self.stop(id);
     }
 

@@ -25,8 +25,10 @@ impl Views {
         for id in std::mem::take(&mut self.refitted) {
             self.outbox(id).into_iter().for_each(|outbox| outbox.altered_in = draft.epoch);
         }
-        for (&id, view) in &mut self.views {
-            if let Some(outbox) = view.progress.outbox.as_mut().filter(|it| it.kept_from.is_some())
+        for &id in &self.sinks {
+            if let Some(view) = self.views.get_mut(&id)
+                && let Some(outbox) =
+                    view.progress.outbox.as_mut().filter(|it| it.kept_from.is_some())
                 && !self.loaders.values().any(|loader| loader.reads_outbox(id))
                 && let Some(first) = outbox.kept_from.take()
             {
@@ -75,6 +77,7 @@ impl Views {
                     outbox.pending_bytes >= self.shared.sinks.outbox_limit(view.object.id)
                 })
         };
-        upstream(catalog, self.views.values().filter(is_full).map(|view| view.object.id))
+        let sinks = self.sinks.iter().filter_map(|id| self.views.get(id));
+        upstream(catalog, sinks.filter(is_full).map(|view| view.object.id))
     }
 }
