@@ -17,15 +17,18 @@ const AMPLE_MEMORY: ByteSize = ByteSize::gib(4);
 
 /// mimalloc keeps freed pages for a second, and in a large epoch they outweigh the live ones. But to
 /// return them costs page faults in the next, so the time follows the room that the limit leaves.
-#[expect(unsafe_code, reason = "the crate has no wrapper for this option")]
+#[expect(unsafe_code, reason = "the crate has no wrappers for these")]
 fn pace_return_of_freed_memory(limit: ByteSize) {
     /// `mi_option_purge_delay` in `mimalloc.h`, which takes milliseconds.
     const PURGE_DELAY: c_int = 15;
     unsafe extern "C" {
         safe fn mi_option_set(option: c_int, value: c_long);
+        safe fn mi_collect(force: bool);
     }
     if limit <= ByteSize::gib(1) {
         mi_option_set(PURGE_DELAY, 10);
+        // A return is already due in a second, and no other would come before that.
+        mi_collect(true);
     } else if limit >= AMPLE_MEMORY {
         mi_option_set(PURGE_DELAY, 5000);
     }
