@@ -144,7 +144,7 @@ impl Layout {
             return self.scientific(value.to_f64()?, out);
         }
         let rounded = value.mul(&self.scale()?)?.round(self.fraction.min(1000) as i32)?;
-        self.write(&rounded.to_string(), out)
+        self.write(&rounded.to_string(), self.fraction, out)
     }
 
     /// Shows no more of the fraction than the type's precision can vouch for.
@@ -152,13 +152,14 @@ impl Layout {
         if self.is_scientific {
             return self.scientific(value, out);
         }
-        if !value.is_finite() {
-            return self.exact(Numeric::from_f64(value), out);
-        }
         let value = value * self.scale()?.to_f64()?;
-        let whole = format!("{:.0}", value.abs()).len();
+        let show = |value: f64, fraction: usize| match value.is_finite() {
+            true => format!("{value:.fraction$}"),
+            false => Numeric::from_f64(value).to_string(),
+        };
+        let whole = show(value.abs(), 0).len();
         let fraction = self.fraction.min((precision as usize).saturating_sub(whole));
-        self.write(&format!("{value:.fraction$}"), out)
+        self.write(&show(value, fraction), fraction, out)
     }
 
     fn scientific<'o>(&self, value: f64, out: &'o mut String) -> Result<&'o str> {
@@ -175,10 +176,10 @@ impl Layout {
     }
 
     /// What each place shows: `None` is a blank before the number. The end may be left off.
-    fn places(&self, digits: &str) -> Vec<Option<char>> {
+    fn places(&self, digits: &str, decimals: usize) -> Vec<Option<char>> {
         let (mut whole, mut fraction) = digits.split_once('.').unwrap_or((digits, ""));
         let first_zero = self.zeros.map(|(first, _)| first).filter(|first| *first < self.whole);
-        let overflow = ["#".repeat(self.whole), "#".repeat(self.fraction)];
+        let overflow = ["#".repeat(self.whole), "#".repeat(decimals)];
         let is_too_large = whole.len() > self.whole;
         if is_too_large {
             (whole, fraction) = (&overflow[0], &overflow[1]);
@@ -198,7 +199,8 @@ impl Layout {
         padding.chain(shown.map(Some)).collect()
     }
 
-    fn write<'o>(&self, number: &str, out: &'o mut String) -> Result<&'o str> {
+    /// `decimals` is how many places of the fraction are filled if the number is too large.
+    fn write<'o>(&self, number: &str, decimals: usize, out: &'o mut String) -> Result<&'o str> {
         let (is_negative, digits) = (number.starts_with('-'), number.trim_start_matches('-'));
         let blank = if self.is_filled { "" } else { " " };
         let pick = |negative, otherwise| if is_negative { negative } else { otherwise };
@@ -209,10 +211,10 @@ impl Layout {
             Sign::Brackets => (pick("<", blank), pick(">", blank)),
             Sign::Elsewhere => ("", ""),
         };
-        // NaN has no point, and Postgres's result ends where the template asks for one.
-        let ends_at_point = digits == "NaN" && self.has_point && self.whole >= digits.len();
+        // If the number has no point, Postgres's result ends where the template asks for one.
+        let ends_at_point = !digits.contains('.') && self.has_point && self.whole >= digits.len();
         let after = if ends_at_point { "" } else { after };
-        let all = self.places(digits);
+        let all = self.places(digits, decimals);
         let (mut places, mut is_after_digit) = (all.iter(), false);
         for piece in self.pieces.iter() {
             match piece {
@@ -225,6 +227,8 @@ impl Layout {
                         out.push_str(if places.len() == 0 { after } else { "" });
                     }
                     Some(None) => out.push_str(blank),
+                    // It also ends where a float runs out of digits.
+                    None if !self.is_filled && self.fraction > 0 => break,
                     None => is_after_digit = false,
                 },
                 Piece::Comma => out.push_str(if is_after_digit { "," } else { blank }),
