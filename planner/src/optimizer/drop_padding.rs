@@ -35,9 +35,10 @@ fn visit(node: &mut Relation, mut required: ColumnSet) {
                 (true, true) => Full,
             };
             // Where the other side is padded, a row counts even though it fails the condition.
+            let compared = compared(on);
             for (side, keeps_unmatched) in [(left, pads_right), (right, pads_left)] {
-                let own = compared(on).into_iter().filter(|_| !keeps_unmatched);
-                visit(side, required.iter().copied().chain(own).collect());
+                let own = compared.iter().filter(|_| !keeps_unmatched);
+                visit(side, required.iter().chain(own).copied().collect());
             }
         }
         _ => node.inputs_mut().into_iter().for_each(drop_padding),

@@ -147,9 +147,18 @@ impl Lowered {
     }
 
     /// Has a scan leave out the present rows.
-    pub fn changes_only(mut self, in_delta_join: bool) -> Self {
+    pub fn changes_only(self) -> Self {
+        self.change_scan(|scan| scan.changes_only = true)
+    }
+
+    /// Has a scan give only the changes that follow the start of its delta join's load.
+    pub fn changes_for_delta_join(self) -> Self {
+        self.changes_only().change_scan(|scan| scan.in_delta_join = true)
+    }
+
+    fn change_scan(mut self, change: impl FnOnce(&mut Scan)) -> Self {
         if let StreamOperator::Scan(scan) = &mut self.node.operator {
-            (scan.changes_only, scan.in_delta_join) = (true, in_delta_join);
+            change(scan);
         }
         self
     }

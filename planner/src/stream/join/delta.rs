@@ -13,12 +13,12 @@ use frazil_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use self::graph::{Graph, Hop, Table};
-use super::access::{Equality, StoredRows};
+use super::access::Equality;
 use super::temporal::{Edge, TemporalJoin};
 use crate::catalog::Object;
 use crate::explain::picked;
 use crate::optimizer::scalars::{into_columns, is_fallible, positions_of};
-use crate::relation::{ColumnId, MatchKind, Relation, Scalar, columns_of};
+use crate::relation::{ColumnId, Relation, Scalar, columns_of};
 use crate::stream::explain::{Description, Naming};
 use crate::stream::lower::{Lowered, Lowering};
 use crate::stream::plan::{Step, inputs};
@@ -81,7 +81,7 @@ impl Step for Loaded {
 impl Lowering<'_> {
     /// `None` unless it joins three tables or more, and each can look up the others.
     pub(in crate::stream) fn delta_join(&mut self, relation: &Relation) -> Result<Option<Lowered>> {
-        let graph = Graph::of(relation).filter(|_| self.request.allows_delta_joins);
+        let graph = self.request.allows_delta_joins.then(|| Graph::of(relation)).flatten();
         let Some(graph) = graph else { return Ok(None) };
         let Some(routes) = graph.routes(self.request.catalog, &mut self.ids) else {
             return Ok(None);
@@ -104,7 +104,7 @@ impl Lowering<'_> {
         let Table { object, columns } = &graph.tables[start];
         let mut rows = Lowered::scan(object, columns.clone());
         if start > 0 {
-            rows = rows.changes_only(true);
+            rows = rows.changes_for_delta_join();
         }
         let mut untested = graph.conjuncts.clone();
         for hop in route {
@@ -126,30 +126,16 @@ impl Lowering<'_> {
         let Hop { access, loading_key, .. } = hop;
         let (added, left_key) =
             into_columns(access.key.iter().map(Equality::sought), &mut self.ids);
-        let right_key = Vec::from_iter(access.key.iter().map(|equality| equality.column.id));
-        let left = left.map(added)?;
-        let read = access.columns.iter().map(|(_, at)| *at).collect();
-        let found = Lowered::scan(access.object, access.columns).changes_only(true);
+        let mut left = left.map(added)?;
+        let found = Lowered::scan(access.object, access.columns.clone()).changes_for_delta_join();
 
-        let fields = [left.fields(), found.fields()].concat();
-        let keys =
-            [positions_of(&left_key, &left.columns)?, positions_of(&right_key, &found.columns)?];
+        let (fields, append_only) =
+            ([left.fields(), found.fields()].concat(), left.node.append_only);
         let facts = Lowered::scan(table.object, table.columns.clone()).dependencies;
-        let dependencies = left.dependencies.join(facts, left_key.into_iter().zip(right_key));
-        let append_only = left.node.append_only;
-        let lookup = TemporalJoin {
-            kind: MatchKind::Inner,
-            left: Box::new(left.node),
-            dimension: Box::new(found.node),
-            stored: StoredRows::of(access.object, read),
-            keys,
-            null_safe: (0..access.key.len()).filter(|&at| access.key[at].nulls_match).collect(),
-            condition: None,
-            findings: None,
-            expiry: None,
-            edge: Some(edge),
-        };
-        let operator = StreamOperator::TemporalJoin(lookup);
+        let equal = left_key.iter().copied().zip(access.key.iter().map(|it| it.column.id));
+        let dependencies = std::mem::take(&mut left.dependencies).join(facts, equal);
+        let lookup = TemporalJoin::stateless(left, &left_key, found, &access)?;
+        let operator = StreamOperator::TemporalJoin(TemporalJoin { edge: Some(edge), ..lookup });
         let joined = Lowered::new(operator, fields, dependencies, append_only);
         if loading_key.is_empty() { Ok(joined) } else { joined.loaded(&loading_key) }
     }

@@ -13,7 +13,7 @@ use super::identity::identify;
 use crate::catalog::{Object, ObjectKind};
 use crate::explain::{clause, show};
 use crate::optimizer::scalars::{all_true, by_position, into_columns, positions_of};
-use crate::relation::{Field, MatchKind, Relation, Scalar};
+use crate::relation::{ColumnId, Field, MatchKind, Relation, Scalar};
 use crate::stream::explain::{Description, Growth, Naming};
 use crate::stream::keys::Dependencies;
 use crate::stream::lower::{Lowered, Lowering, ids_of};
@@ -77,6 +77,33 @@ impl Step for TemporalJoin {
     }
 }
 
+impl TemporalJoin {
+    /// An inner join on the key of `access` alone, of which `dimension` is the scan.
+    pub(super) fn stateless(
+        left: Lowered,
+        left_key: &[ColumnId],
+        dimension: Lowered,
+        Access { object, columns, key }: &Access,
+    ) -> Result<Self> {
+        let right_key = Vec::from_iter(key.iter().map(|equality| equality.column.id));
+        Ok(Self {
+            kind: MatchKind::Inner,
+            keys: [
+                positions_of(left_key, &left.columns)?,
+                positions_of(&right_key, &dimension.columns)?,
+            ],
+            left: Box::new(left.node),
+            dimension: Box::new(dimension.node),
+            stored: StoredRows::of(object, columns.iter().map(|(_, at)| *at).collect()),
+            null_safe: (0..key.len()).filter(|&at| key[at].nulls_match).collect(),
+            condition: None,
+            findings: None,
+            expiry: None,
+            edge: None,
+        })
+    }
+}
+
 impl Lowering<'_> {
     pub(super) fn temporal_join(
         &mut self,
@@ -88,47 +115,32 @@ impl Lowering<'_> {
         let output = [left.column_ids(), right.column_ids()].concat();
         let (object, columns) = stored_dimension(right)?;
         let mut conjuncts = on.into_conjuncts();
-        let Access { object, columns, key } = Access::choose(
-            self.request.catalog,
-            &object,
-            &columns,
-            &conjuncts,
-            &left.column_set(),
-        )?;
-        for equality in key.iter().filter(|equality| equality.is_exact()) {
+        let catalog = self.request.catalog;
+        let access = Access::choose(catalog, &object, &columns, &conjuncts, &left.column_set())?;
+        for equality in access.key.iter().filter(|equality| equality.is_exact()) {
             conjuncts[equality.conjunct] = Scalar::boolean(true);
         }
 
-        let (added, left_key) = into_columns(key.iter().map(Equality::sought), &mut self.ids);
-        let right_key: Vec<_> = key.iter().map(|equality| equality.column.id).collect();
-        let left = self.lower_identified(left)?.map(added)?;
-        let stored = StoredRows::of(object, columns.iter().map(|(_, at)| *at).collect());
-        let dimension = Lowered::scan(object, columns).changes_only(false);
+        let (added, left_key) =
+            into_columns(access.key.iter().map(Equality::sought), &mut self.ids);
+        let mut left = self.lower_identified(left)?.map(added)?;
+        let dimension = Lowered::scan(access.object, access.columns.clone()).changes_only();
 
         let fields = [left.fields(), dimension.fields()].concat();
         let rest = Scalar::and(conjuncts).into_conjuncts();
         let condition = (!rest.is_empty()).then(|| by_position(&all_true(rest), &ids_of(&fields)));
-        let keys = [
-            positions_of(&left_key, &left.columns)?,
-            positions_of(&right_key, &dimension.columns)?,
-        ];
-        let dependencies = match object.as_index() {
+        let dependencies = match access.object.as_index() {
             Some(_) => of_pairs([&left, &dimension], &fields),
-            None => left.dependencies.extended(&dimension.columns),
+            None => std::mem::take(&mut left.dependencies).extended(&dimension.columns),
         };
         let (append_only, watermarks) = (left.node.append_only, left.node.watermarks.clone());
         let expires = !append_only && !watermarks.is_empty();
         let join = TemporalJoin {
             kind,
-            left: Box::new(left.node),
-            dimension: Box::new(dimension.node),
-            stored,
-            keys,
-            null_safe: (0..key.len()).filter(|&at| key[at].nulls_match).collect(),
             condition: condition.transpose()?,
             findings: (!append_only).then(|| self.state_slot()).transpose()?,
             expiry: expires.then(|| self.state_slot()).transpose()?,
-            edge: None,
+            ..TemporalJoin::stateless(left, &left_key, dimension, &access)?
         };
         let mut joined =
             Lowered::new(StreamOperator::TemporalJoin(join), fields, dependencies, append_only);
