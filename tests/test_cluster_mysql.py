@@ -4,7 +4,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import psycopg
 import pytest
 
 from harness import eventually
@@ -107,15 +106,7 @@ def test_a_load_goes_on_without_nodes_that_upstream_has_no_connection_for(frazil
 def test_a_spread_load_resumes_after_a_kill(new_frazil, mysql):
     fill(mysql)
     frazil = new_frazil(start=False)
-    frazil.start({"FAILPOINTS": "after-load-boundary=1*off->return"})
-    with pytest.raises(psycopg.OperationalError):
-        mysql.mirror(frazil, "accounts")
-    frazil.kill()
-    mysql.execute(f"""
-        DELETE FROM accounts WHERE id % 100 = 0; UPDATE accounts SET id = -id WHERE id % 100 = 1;
-        UPDATE accounts SET id = id + {ROWS} WHERE id % 100 = 2""")
-    frazil.start()
-    frazil.execute("WAIT")
+    mysql.mirror_through_a_kill(frazil, "accounts", ROWS)
     assert min(sent_by_others(frazil)) > A_RANGE_OF_BYTES
     mysql.await_equal(frazil, "SELECT * FROM accounts")
     assert status(frazil, "accounts", "rows_read") < ROWS * 1.1

@@ -5,7 +5,6 @@ import random
 import time
 from decimal import Decimal
 
-import psycopg
 import pymysql
 import pytest
 
@@ -205,15 +204,7 @@ def test_a_kill_during_the_first_load_while_rows_change(new_frazil, mysql, key):
         WITH RECURSIVE s(n) AS (SELECT 1 UNION SELECT n + 1 FROM s WHERE n < {rows})
         SELECT n, md5(n) FROM s""")
     frazil = new_frazil(start=False)
-    frazil.start({"FAILPOINTS": "after-load-boundary=1*off->return"})
-    with pytest.raises(psycopg.OperationalError):
-        mysql.mirror(frazil, "notes")
-    frazil.kill()
-    mysql.execute(f"""
-        DELETE FROM notes WHERE id % 100 = 0; UPDATE notes SET id = -id WHERE id % 100 = 1;
-        UPDATE notes SET id = id + {rows} WHERE id % 100 = 2""")
-    frazil.start()
-    frazil.execute("WAIT")
+    mysql.mirror_through_a_kill(frazil, "notes", rows)
     mysql.await_equal(frazil, "SELECT * FROM notes")
     assert (status(frazil, "notes", "rows_read") < rows * 1.2) == bool(key)
 

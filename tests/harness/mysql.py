@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psycopg
 import pymysql
+import pytest
 from pymysql.constants import CLIENT
 
 from harness.captures import PASSWORD, capture_clause
 from harness.database import Database
+from harness.frazil import Frazil
 from harness.process import HOST, Process, free_port, install
 from harness.support import assert_same_rows, eventually, unique_name
 
@@ -89,6 +92,19 @@ class Mysql:
         frazil.execute(f"CREATE SOURCE IF NOT EXISTS shop {self.clause()}")
         for table in tables:
             frazil.execute(f"CREATE TABLE {table} (*) FROM shop TABLE '{self.name}.{table}'")
+
+    def mirror_through_a_kill(self, frazil: Frazil, table: str, rows: int) -> None:
+        """Starts the server, kills it amid the load, and lets it resume once rows have moved both
+        ways past its cursor. The table's `id` counts from 1 to `rows`."""
+        frazil.start({"FAILPOINTS": "after-load-boundary=1*off->return"})
+        with pytest.raises(psycopg.OperationalError):
+            self.mirror(frazil, table)
+        frazil.kill()
+        self.execute(f"""
+            DELETE FROM {table} WHERE id % 100 = 0; UPDATE {table} SET id = -id WHERE id % 100 = 1;
+            UPDATE {table} SET id = id + {rows} WHERE id % 100 = 2""")
+        frazil.start()
+        frazil.execute("WAIT")
 
     def await_equal(self, frazil: Database, query: str, here: str | None = None) -> None:
         """Waits until Frazil answers `query` as this database answers it, or answers `here`."""

@@ -14,11 +14,8 @@ use tokio_postgres::types::Type;
 
 use super::shape::{Field, Shape};
 use super::{qualified, quoted, upstream_error};
-use crate::capture::{Cell, Rows};
-use crate::{Change, Mirror};
-
-/// `None` ends a range.
-pub type Copied = Result<Option<Change>>;
+use crate::Mirror;
+use crate::capture::{Cell, Copied, Rows};
 
 pub struct Reader {
     client: Client,

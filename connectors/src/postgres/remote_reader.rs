@@ -7,9 +7,10 @@ use frazil_types::Result;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use super::reader::{Copied, Reader};
+use super::reader::Reader;
 use super::shape::Shape;
 use super::{Postgres, upstream_error};
+use crate::capture::Copied;
 use crate::capture::send_copied;
 use crate::{Line, Mirror, OptionReader, Options, Trade};
 
