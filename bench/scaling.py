@@ -10,7 +10,7 @@ from pathlib import Path
 
 import nexmark
 import pipelines
-from common import Figure, Setup, Usage, seconds
+from common import Figure, Server, Setup, Usage, seconds
 from versus_flink import Job, Script, drain, start
 
 # An aggregate, a join, a top-N and one with no state.
@@ -79,20 +79,21 @@ def measure_large_state(setup: Setup) -> list[Figure]:
     ]
 
 
+def _cost_of_write(server: Server, writes: int = 500) -> float:
+    before = server.settle().cpu_seconds
+    for value in range(writes):
+        server.sql.execute("INSERT INTO other VALUES (%s)", [value], prepare=True)
+    return (server.usage().cpu_seconds - before) / writes
+
+
 def measure_views(setup: Setup) -> list[Figure]:
-    """Each view takes its own 200th of the source."""
-    idle_seconds, writes, events = 5, 1000, setup.events // 10
-    with setup.serve() as server, tempfile.TemporaryDirectory() as root:
-
-        def cost_of_writes() -> float:
-            before = server.settle().cpu_seconds
-            for value in range(writes):
-                server.sql.execute("INSERT INTO other VALUES (%s)", [value], prepare=True)
-            return server.usage().cpu_seconds - before
-
-        server.sql.execute("CREATE TABLE other (n bigint)")
-        server.sql.execute("CREATE MATERIALIZED VIEW other_total AS SELECT sum(n) FROM other")
-        alone = _median(setup, cost_of_writes)
+    """Each view takes its own 200th of the source. Writes are timed in turn on that server and on
+    one without the views, since the machine's speed drifts."""
+    idle_seconds, events = 5, setup.events // 10
+    with setup.serve() as server, setup.serve() as bare, tempfile.TemporaryDirectory() as root:
+        for each in (bare, server):
+            each.sql.execute("CREATE TABLE other (n bigint)")
+            each.sql.execute("CREATE MATERIALIZED VIEW other_total AS SELECT sum(n) FROM other")
 
         job = pipelines.job(Path(root), "revenue", events)
         views = "; ".join(
@@ -112,9 +113,9 @@ def measure_views(setup: Setup) -> list[Figure]:
         quiet = server.settle().cpu_seconds
         time.sleep(idle_seconds)
         idle = (server.usage().cpu_seconds - quiet) / idle_seconds
-        beside = _median(setup, cost_of_writes)
-    micros = 1e6 / writes
-    print(f"a write: {alone * micros:.0f} CPU-µs, and {beside * micros:.0f} beside the views")
+        turns = [(_cost_of_write(bare), _cost_of_write(server)) for _ in range(5 * setup.rounds)]
+    alone, beside = (statistics.median(side) for side in zip(*turns, strict=True))
+    print(f"a write: {alone * 1e6:.0f} CPU-µs, and {beside * 1e6:.0f} beside the views")
     return [
         Figure(f"times that {VIEWS} views read their source", readings, most=1.1),
         Figure("percent of a core that they take when idle", 100 * idle, most=2),

@@ -11,7 +11,9 @@ from common import Figure, Setup, spread
 from harness.postgres import Postgres
 from harness.process import install
 
-CLIENTS, SECONDS, ACCOUNTS = 8, 5, 100_000
+CLIENTS, ACCOUNTS = 8, 100_000
+# The machine's speed drifts, so the two sides take many short turns.
+SECONDS, TURNS_A_ROUND = 2, 3
 
 TABLE = "CREATE TABLE payments (id bigint PRIMARY KEY, account integer, amount bigint)"
 FILL = f"""INSERT INTO payments
@@ -64,7 +66,7 @@ def measure(setup: Setup) -> list[Figure]:
         def rounds(script: str) -> list[list[tuple[float, int]]]:
             runs = [
                 [pgbench(url, script) for url in (server.url, postgres.url)]
-                for _ in range(setup.rounds)
+                for _ in range(setup.rounds * TURNS_A_ROUND)
             ]
             return [[run[side] for run in runs] for side in (0, 1)]
 
