@@ -37,9 +37,11 @@ struct Shard {
 struct Table {
     /// No later write has touched it.
     written: Version,
-    /// Each value, with the snapshot that read it.
-    rows: HashMap<Box<[u8]>, (Version, Box<[u8]>)>,
+    rows: HashMap<Box<[u8]>, Entry>,
 }
+
+/// The snapshot that read a value, and that value.
+type Entry = (Version, Box<[u8]>);
 
 impl RowCache {
     pub fn new(bytes: usize) -> Self {
@@ -102,6 +104,9 @@ impl RowCache {
                 for (key, _) in places.map(|place| run.entry(place)) {
                     let removed = table.rows.remove(key);
                     shard.bytes -= removed.map_or(0, |(_, value)| entry_bytes(key, &value));
+                }
+                if table.rows.len() < table.rows.capacity() / 4 {
+                    table.rows.shrink_to_fit();
                 }
             }
         }
