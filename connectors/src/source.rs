@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
-use frazil_types::{Batch, ChangeBatch, Column, Error, Result};
+use frazil_types::{BATCH_ROWS, Batch, ChangeBatch, Column, Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// For each partition, the offset of the next message. One that is not named is at its beginning.
@@ -151,6 +151,11 @@ pub struct Origin {
 }
 
 impl SourceBatch {
+    /// Whether more is waiting in its source. Few sources can tell, and a large batch suggests it.
+    pub fn is_from_backlog(&self) -> bool {
+        self.rows.len() >= BATCH_ROWS / 4 && !self.is_caught_up
+    }
+
     pub fn changes(&self) -> ChangeBatch {
         let Some(deletes) = &self.deletes else { return ChangeBatch::inserts(self.rows.clone()) };
         let weights = deletes.values().iter().map(|is_delete| if is_delete { -1 } else { 1 });

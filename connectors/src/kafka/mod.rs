@@ -124,7 +124,8 @@ mod tests {
         while left > 0 {
             let Read::Batch(batch) = reader.read(patience).unwrap() else { panic!("{left} left") };
             left -= batch.rows.len();
-            assert_eq!(batch.is_caught_up, left < BATCH_ROWS, "with {left} left");
+            let is_large = batch.rows.len() >= BATCH_ROWS / 4;
+            assert_eq!(batch.is_from_backlog(), is_large && left >= BATCH_ROWS, "{left} left");
         }
     }
 }

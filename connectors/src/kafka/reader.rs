@@ -294,11 +294,14 @@ impl KafkaReader {
             .with_hint("ALTER ... RESET OFFSETS says where to go on.")
     }
 
-    /// How many offsets were left at the last fetch of each partition. `None` before the first.
-    fn lag(&self) -> Option<i64> {
-        let active = self.partitions.iter().filter(|partition| !partition.is_done());
-        let left = |it: &Partition| Some((self.client.fetched_end(it.id)? - it.next).max(0));
-        active.map(left).try_fold(0, |sum: i64, left| Some(sum.saturating_add(left?)))
+    /// Whether less than a batch was left, by the last fetch of each partition.
+    fn is_near_end(&self) -> bool {
+        let mut active = self.partitions.iter().filter(|partition| !partition.is_done());
+        let room = active.try_fold(BATCH_ROWS as i64, |room, partition| {
+            let left = self.client.fetched_end(partition.id)?.saturating_sub(partition.next);
+            Some(room - left.max(0)).filter(|room| *room > 0)
+        });
+        room.is_some()
     }
 
     fn is_complete(&self) -> bool {
@@ -358,7 +361,7 @@ impl SourceReader for KafkaReader {
             let offsets = self.take_moved();
             match self.collector.finish(offsets)? {
                 Some(batch) => {
-                    let is_caught_up = self.lag().is_some_and(|lag| lag < BATCH_ROWS as i64);
+                    let is_caught_up = batch.is_from_backlog() && self.is_near_end();
                     return Ok(Read::Batch(SourceBatch { is_caught_up, ..batch }));
                 }
                 None if self.is_complete() => return Ok(Read::End),

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use super::Leader;
 use super::network::{Link, Purpose};
 use super::protocol::Order;
-use crate::engine::{Connectors, READ_PATIENCE, catch_panic, is_from_backlog, spawn};
+use crate::engine::{Connectors, READ_PATIENCE, catch_panic, spawn};
 
 /// For a share with a backlog. If that has just ended, the others wait this long to learn it.
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(10);
@@ -49,6 +49,7 @@ struct Notice {
     origins: Vec<Origin>,
     rejected: Vec<Rejected>,
     offsets: Offsets,
+    is_caught_up: bool,
 }
 
 /// The source, with a reader on each node behind its `follow`.
@@ -132,7 +133,7 @@ fn pass_on(mut reader: Box<dyn SourceReader>, out: &Sender<Result<Read>>) {
 }
 
 fn is_backlog(read: &Read) -> bool {
-    matches!(read, Read::Batch(batch) if is_from_backlog(batch))
+    matches!(read, Read::Batch(batch) if batch.is_from_backlog())
 }
 
 /// In the order of their next turns.
@@ -168,10 +169,13 @@ impl SourceReader for Shares {
         loop {
             let place = self.next_ready();
             let share = &mut self.0[place];
-            let read = share.reads.recv().map_err(Error::internal)??;
+            let mut read = share.reads.recv().map_err(Error::internal)??;
             share.has_answered = true;
             share.is_behind = is_backlog(&read);
             self.0.rotate_left(place + 1);
+            if let Read::Batch(batch) = &mut read {
+                batch.is_caught_up &= !self.0.iter().any(|share| share.is_behind);
+            }
             // To be idle is to be well, which one share cannot say for another.
             if !matches!(read, Read::Idle) || self.0.iter().all(|share| share.has_answered) {
                 return Ok(read);
@@ -188,7 +192,8 @@ struct RemoteShare {
 impl SourceReader for RemoteShare {
     fn read(&mut self, patience: Duration) -> Result<Read> {
         let notice: Result<_> = self.link.send(&patience).and_then(|()| self.link.receive())?;
-        let Some(Notice { number, rows, bytes, times, origins, rejected, offsets }) = notice?
+        let Some(Notice { number, rows, bytes, times, origins, rejected, offsets, is_caught_up }) =
+            notice?
         else {
             return Ok(Read::Idle);
         };
@@ -201,6 +206,7 @@ impl SourceReader for RemoteShare {
             rejected,
             offsets,
             parked,
+            is_caught_up,
             ..SourceBatch::default()
         }))
     }
@@ -278,9 +284,9 @@ impl Parking {
         });
         let (rejected, offsets) =
             (std::mem::take(&mut batch.rejected), std::mem::take(&mut batch.offsets));
-        let origins = batch.origins.clone();
+        let (origins, is_caught_up) = (batch.origins.clone(), batch.is_caught_up);
         let number = (rows > 0).then(|| self.next_number.fetch_add(1, Ordering::Relaxed));
         self.batches.lock().extend(number.map(|number| (number, (source.clone(), batch))));
-        Notice { number, rows, bytes, times, origins, rejected, offsets }
+        Notice { number, rows, bytes, times, origins, rejected, offsets, is_caught_up }
     }
 }

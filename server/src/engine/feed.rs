@@ -11,7 +11,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use frazil_connectors::{Offsets, Read, Sharing, SourceBatch};
 use frazil_planner::catalog::Object;
-use frazil_types::{BATCH_ROWS, Result, SqlState};
+use frazil_types::{Result, SqlState};
 
 use super::throttle::Throttle;
 use super::{Shared, catch_panic};
@@ -56,11 +56,6 @@ pub struct Intake {
     pub read_at: Option<Instant>,
     /// Whether one of them was from a backlog.
     pub is_behind: bool,
-}
-
-/// Whether more is waiting in its source. Few sources can tell, and a full batch suggests it.
-pub fn is_from_backlog(batch: &SourceBatch) -> bool {
-    batch.rows.len() >= BATCH_ROWS / 4 && !batch.is_caught_up
 }
 
 impl Feed {
@@ -108,7 +103,7 @@ impl Feed {
                 Some(parked) => intake.parked_bytes += parked.bytes(),
                 None => intake.bytes += batch.rows.memory_size(),
             }
-            intake.is_behind |= is_from_backlog(batch);
+            intake.is_behind |= batch.is_from_backlog();
         }
         Some(event)
     }

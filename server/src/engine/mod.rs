@@ -73,7 +73,7 @@ pub use self::connectors::Connectors;
 use self::disk::Disk;
 pub use self::disk::until_there_is_room;
 use self::epoch_loop::EpochLoop;
-pub use self::feed::{READ_PATIENCE, is_from_backlog};
+pub use self::feed::READ_PATIENCE;
 pub use self::jobs::Job;
 pub use self::memory::MemoryBudget;
 pub use self::meters::Meters;

@@ -21,7 +21,7 @@ use super::channel::{Channel, Tls};
 
 const MAGIC: &[u8; 7] = b"FRAZIL\0";
 /// Counts changes to what nodes say to each other, between releases too.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 const NONCE_BYTES: usize = 32;
 const PROOF_BYTES: usize = 32;
 
